@@ -1,0 +1,7 @@
+"""Reading corpora: files and Hub data sets in, checked and sampled conversations out."""
+
+from .conversation import Conversation
+from .sampling import Sample, draw_sample, inspect_corpus
+from .sources import fingerprint, resolve_sources
+
+__all__ = ["Conversation", "Sample", "draw_sample", "fingerprint", "inspect_corpus", "resolve_sources"]

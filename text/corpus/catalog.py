@@ -1,0 +1,142 @@
+"""One pass over the sources, which gives every row an id and the result of the cheap checks."""
+
+import hashlib
+import marshal
+import sys
+import tempfile
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO
+
+from ...errors import LatticeError
+from .conversation import (
+    EXACT_DUPLICATE,
+    FLAGGED,
+    NOT_DRAWN,
+    OTHER_LANGUAGE,
+    UNREADABLE,
+    Conversation,
+    Opening,
+    UnreadableRow,
+)
+from .formats import read_records
+from .ids import unique_ids
+from .languages import same_language
+from .layouts import read_opening
+from .sources import CorpusFile, corpus_files
+
+MAX_PROBLEMS = 10
+_SPOOL_IN_MEMORY_BYTES = 64 << 20
+_NO_TURNS = (None, None, None)
+
+
+class Catalog:
+    """Short facts about each row in memory, and its turns in a temporary file. Rows are numbered from 0.
+
+    A row that passes the cheap checks starts as `not_drawn`; whoever draws it sets its final status.
+    """
+
+    def __init__(self, spool: IO[bytes], language: str | None, text_rows: int) -> None:
+        self.ids: list[str] = []
+        self.corpora: list[str] = []
+        self.statuses: list[str] = []
+        self.problems: list[str] = []
+        self._language = language
+        self._text_rows = text_rows
+        self._own_ids: list[str | None] = []
+        self._digests: list[bytes] = []
+        self._spool = spool
+        self._offsets = array("q", [0])
+
+    def __len__(self) -> int:
+        return len(self.statuses)
+
+    def conversation(self, row: int) -> Conversation:
+        self._spool.seek(self._offsets[row])
+        u1, a1, u2 = marshal.loads(self._spool.read(self._offsets[row + 1] - self._offsets[row]))
+        return Conversation(self.ids[row], self.corpora[row], u1, a1, u2, self.statuses[row])
+
+    def mark_exact_duplicates(self, rows: Iterable[int]) -> None:
+        """Of usable rows with the same turns, only the first in `rows` stays usable."""
+        seen: set[bytes] = set()
+        for row in rows:
+            if self.statuses[row] != NOT_DRAWN:
+                continue
+            if self._digests[row] in seen:
+                self.statuses[row] = EXACT_DUPLICATE
+            seen.add(self._digests[row])
+
+    def _read(self, files: Iterable[CorpusFile]) -> None:
+        for file in files:
+            self._read_file(file)
+        # Usable copies come first, so that a set-aside row never takes the plain id from one.
+        order = sorted(range(len(self)), key=self.corpora.__getitem__)
+        order.sort(key=lambda row: self.statuses[row] != NOT_DRAWN)
+        self.ids = unique_ids(self._own_ids, self._digests, order)
+
+    def _read_file(self, file: CorpusFile) -> None:
+        readable, first_problem = 0, None
+        for record in read_records(file.path):
+            try:
+                self._add(read_opening(record.value), file.corpus)
+                readable += 1
+            except UnreadableRow as cause:
+                problem = f"{file.path}, {record.place}: {cause}"
+                first_problem = first_problem or problem
+                if len(self.problems) < MAX_PROBLEMS:
+                    self.problems.append(problem)
+                self._add(Opening(_NO_TURNS, UNREADABLE, id=f"{file.corpus}, {record.place}"), file.corpus)
+        if first_problem and not readable:
+            raise LatticeError(
+                f"{first_problem}. No row of this file is readable: correct it or leave it out."
+            )
+
+    def _add(self, opening: Opening, file_corpus: str) -> None:
+        digest = _digest(opening)
+        status = self._cheap_status(opening)
+        stored = marshal.dumps(opening.turns) if status == NOT_DRAWN or len(self) < self._text_rows else b""
+        try:
+            self._spool.write(stored)
+        except OSError as error:
+            raise LatticeError(
+                f"{tempfile.gettempdir()}: cannot hold the corpus while it is sampled ({error.strerror}). "
+                "Free some space or set TMPDIR."
+            ) from None
+        self._offsets.append(self._offsets[-1] + len(stored))
+        self._digests.append(digest)
+        self._own_ids.append(opening.id)
+        self.corpora.append(sys.intern(opening.corpus or file_corpus))
+        self.statuses.append(status)
+
+    def _cheap_status(self, opening: Opening) -> str:
+        if opening.fault:
+            return opening.fault
+        if self._language and opening.language and not same_language(opening.language, self._language):
+            return OTHER_LANGUAGE
+        return FLAGGED if opening.flagged else NOT_DRAWN
+
+
+@contextmanager
+def open_catalog(sources: Sequence[str], language: str | None, *, text_rows: int) -> Iterator[Catalog]:
+    """Reads the sources. The turns of a set-aside row are held only if it is among the first `text_rows`."""
+    with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES) as spool:
+        catalog = Catalog(spool, language, text_rows)
+        catalog._read(corpus_files(sources))
+        if not catalog:
+            raise LatticeError(
+                f"{', '.join(sources)}: holds no rows. Name a corpus with conversations in it."
+            )
+        yield catalog
+
+
+def _digest(opening: Opening) -> bytes:
+    """Of the three turns. Encoding them also finds text that no tokenizer or table would accept."""
+    try:
+        f"{opening.id}{opening.corpus}".encode()
+        # No UTF-8 text holds the byte 0xFF, so it separates the turns without ambiguity.
+        joined = b"\xff".join([(turn or "").encode() for turn in opening.turns])
+    except UnicodeEncodeError as error:
+        code = ord(error.object[error.start])
+        raise UnreadableRow(f"holds half of a character (the lone surrogate \\u{code:04x})") from None
+    return hashlib.sha256(joined).digest()[:16]

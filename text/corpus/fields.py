@@ -1,0 +1,80 @@
+"""The field names that corpora use, and tolerant access to them."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from .conversation import UnreadableRow
+
+TURN_COLUMNS = ("u1", "a1", "u2")
+MESSAGE_LISTS = ("messages", "conversation", "conversations")
+TRANSCRIPTS = ("chosen", "transcript", "text")
+ROLES = ("role", "from")
+CONTENTS = ("content", "value", "text")
+IDS = ("id", "conversation_id", "conversation_hash", "message_tree_id", "message_id")
+LANGUAGES = ("language", "lang")
+FLAGS = ("toxic", "flagged", "deleted")
+
+FIELDS = frozenset(
+    (
+        *TURN_COLUMNS,
+        *MESSAGE_LISTS,
+        *TRANSCRIPTS,
+        *ROLES,
+        *CONTENTS,
+        *IDS,
+        *LANGUAGES,
+        *FLAGS,
+        *("corpus", "type", "openai_moderation"),
+        *("prompt", "replies", "parent_id"),
+        *("instruction", "input", "output", "history"),
+    )
+)
+
+
+def field_name(key: str) -> str:
+    return key.strip().lower().replace(" ", "_").replace("-", "_")
+
+
+_cached_field_name = lru_cache(maxsize=1024)(field_name)
+
+
+def fields_of(value: Any, what: str) -> dict[str, Any]:
+    """An object's fields under lower-case names."""
+    if not isinstance(value, dict):
+        raise UnreadableRow(f"{what} is not an object with named fields")
+    if value.keys() <= FIELDS:
+        return value
+    return {_cached_field_name(key): item for key, item in value.items()}
+
+
+def first_of(fields: dict[str, Any], names: Iterable[str]) -> Any:
+    """The first of these fields that is set. Parquet gives every row every column, so null means absent."""
+    for name in names:
+        if (value := fields.get(name)) is not None:
+            return value
+    return None
+
+
+def label_of(fields: dict[str, Any], names: Iterable[str]) -> str | None:
+    """The first of these fields that holds a name or a number, as a string."""
+    for name in names:
+        value = fields.get(name)
+        if value is None or isinstance(value, dict | list) or value != value:  # the last is NaN
+            continue
+        # Data frames turn whole numbers into floats when a column has gaps.
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if label := (value.hex() if isinstance(value, bytes) else str(value).strip()):
+            return label
+    return None
+
+
+def is_flagged(fields: dict[str, Any]) -> bool:
+    """Whether the source marks this row or message as moderated."""
+    if any(str(fields[name]).strip().lower() in ("true", "1", "yes") for name in FLAGS if name in fields):
+        return True
+    verdicts = fields.get("openai_moderation")
+    return isinstance(verdicts, list) and any(
+        isinstance(verdict, dict) and verdict.get("flagged") for verdict in verdicts
+    )

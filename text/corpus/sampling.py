@@ -1,0 +1,109 @@
+"""Giving every row its final status: for a whole corpus, or for a seeded sample of several."""
+
+import hashlib
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from .catalog import Catalog, open_catalog
+from .conversation import KEPT, NEAR_DUPLICATE, NOT_DRAWN, Conversation
+
+SMALL_CORPUS_ROWS = 10_000
+
+Screen = Callable[[Conversation], str | None]
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows: list[Conversation]
+    """The drawn rows in draw order, then, up to SMALL_CORPUS_ROWS input rows, those set aside earlier."""
+    counts: dict[tuple[str, str], int]
+    """Every input row, by corpus and status."""
+    problems: list[str]
+    """The file, line and cause of the first few unreadable rows."""
+
+
+def draw_sample(
+    sources: Sequence[str], *, size: int | None, seed: int, language: str | None, screen: Screen
+) -> Sample:
+    """Draws until `size` rows are kept. `screen` sees only drawn rows, and returns a reason or None.
+
+    The order of drawing does not depend on `size`, so a larger sample holds every smaller one.
+    """
+    with open_catalog(sources, language, text_rows=SMALL_CORPUS_ROWS) as catalog:
+        by_id = sorted(range(len(catalog)), key=catalog.ids.__getitem__)
+        catalog.mark_exact_duplicates(by_id)
+        set_aside = []
+        if len(catalog) <= SMALL_CORPUS_ROWS:
+            set_aside = [catalog.conversation(row) for row in by_id if catalog.statuses[row] != NOT_DRAWN]
+        drawn = list(_draw(catalog, size, seed, screen))
+        counts = Counter(zip(catalog.corpora, catalog.statuses, strict=True))
+        return Sample(drawn + set_aside, dict(sorted(counts.items())), catalog.problems)
+
+
+def inspect_corpus(source: str, *, language: str | None = "English") -> Iterator[Conversation]:
+    """Every row in file order, after the checks that need no model. Of duplicates, the first is kept."""
+    with inspection(source, language) as (rows, _problems):
+        yield from rows
+
+
+@contextmanager
+def inspection(source: str, language: str | None) -> Iterator[tuple[Iterator[Conversation], list[str]]]:
+    """The rows of `inspect_corpus`, with the messages about the unreadable ones."""
+    with open_catalog([source], language, text_rows=sys.maxsize) as catalog:
+        rows = range(len(catalog))
+        catalog.mark_exact_duplicates(rows)
+        decide = _decider(catalog, screen=lambda _: None)
+        yield (
+            (
+                decide(row) if catalog.statuses[row] == NOT_DRAWN else catalog.conversation(row)
+                for row in rows
+            ),
+            catalog.problems,
+        )
+
+
+def _draw(catalog: Catalog, size: int | None, seed: int, screen: Screen) -> Iterator[Conversation]:
+    queues = _shuffled_rows(catalog, seed)
+    usable = {corpus: len(queue) for corpus, queue in queues.items()}
+    kept: Counter[str] = Counter()
+    decide = _decider(catalog, screen)
+    while queues and (size is None or kept.total() < size):
+        # Sainte-Laguë apportionment: proportional at every size, and never takes a place back.
+        corpus = min(queues, key=lambda name: ((kept[name] + 0.5) / usable[name], name))
+        conversation = decide(queues[corpus].pop())
+        kept[corpus] += conversation.status == KEPT
+        if not queues[corpus]:
+            del queues[corpus]
+        yield conversation
+
+
+def _shuffled_rows(catalog: Catalog, seed: int) -> dict[str, list[int]]:
+    """Each corpus's usable rows, in an order that only the seed and the ids decide."""
+    queues = defaultdict(list)
+    for row, status in enumerate(catalog.statuses):
+        if status == NOT_DRAWN:
+            queues[catalog.corpora[row]].append(row)
+    for queue in queues.values():
+        queue.sort(key=lambda row: hashlib.sha256(f"{seed}:sample:{catalog.ids[row]}".encode()).digest())
+    return dict(queues)
+
+
+def _decider(catalog: Catalog, screen: Screen) -> Callable[[int], Conversation]:
+    """A function that runs the costly checks on a row. Only a kept row makes a later one a near duplicate."""
+    from .near_duplicates import NearDuplicates  # NumPy is slow to import
+
+    kept = NearDuplicates()
+
+    def decide(row: int) -> Conversation:
+        conversation = replace(catalog.conversation(row), status=KEPT)
+        status = screen(conversation)
+        if status is None:
+            text = f"{conversation.u1}\n{conversation.a1}\n{conversation.u2}"
+            status = KEPT if kept.admit(text) else NEAR_DUPLICATE
+        catalog.statuses[row] = status
+        return replace(conversation, status=status)
+
+    return decide

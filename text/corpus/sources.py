@@ -1,0 +1,110 @@
+"""From what the user names (a file, a folder or `hf:owner/name`) to the files to read."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ...errors import LatticeError
+from .formats import KNOWN_SUFFIXES, corpus_suffix
+from .hub import HUB_PREFIX, HubDataset
+
+_SHARD_NAME = re.compile(r".*-\d+-of-\d+.*|(part|shard|chunk|data)[-_]\d+.*|\d+")
+# What the `datasets` library saves beside the data.
+_METADATA_FILES = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
+
+
+class CorpusFile(NamedTuple):
+    path: Path
+    corpus: str  # for the rows that name none
+
+
+def resolve_sources(sources: Sequence[str]) -> list[str]:
+    """Hub sources pinned to a commit and local ones made absolute, each once. Refuses any that is missing."""
+    if not sources:
+        raise LatticeError("No corpus is named. Give a file, a folder or hf:owner/name.")
+    return list(dict.fromkeys(map(_resolve, sources)))
+
+
+def fingerprint(sources: Sequence[str]) -> str:
+    """A digest of the sources' content and corpus names, wherever they lie and in whatever order."""
+    parts = []
+    for source in resolve_sources(sources):
+        if source.startswith(HUB_PREFIX):
+            parts.append([source])
+        else:
+            parts += [[file.corpus, _file_digest(file.path)] for file in _local_files(Path(source))]
+    return hashlib.sha256(json.dumps(sorted(parts)).encode()).hexdigest()
+
+
+def corpus_files(sources: Sequence[str]) -> Iterator[CorpusFile]:
+    for source in resolve_sources(sources):
+        if source.startswith(HUB_PREFIX):
+            dataset = HubDataset.parse(source)
+            yield from (CorpusFile(path, dataset.name) for path in dataset.download_shards())
+        else:
+            yield from _local_files(Path(source))
+
+
+def _resolve(source: str) -> str:
+    if source.startswith(HUB_PREFIX):
+        return str(HubDataset.parse(source).pinned())
+    if not source.strip():
+        raise LatticeError("A corpus has an empty name. Give a file, a folder or hf:owner/name.")
+    # Links are not followed: the name that the user gave carries the format and the corpus name.
+    path = Path(os.path.abspath(os.path.expanduser(source)))  # noqa: PTH100, PTH111
+    _local_files(path)
+    return str(path)
+
+
+def _local_files(path: Path) -> list[CorpusFile]:
+    try:
+        if path.is_dir():
+            return _folder_files(path)
+        if not path.is_file():
+            raise LatticeError(
+                f"{path}: no such file or folder. Check the path; for the Hub, write hf:owner/name."
+            )
+    except OSError as error:
+        raise LatticeError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    if not corpus_suffix(path.name):
+        raise LatticeError(f"{path}: not a known kind of corpus file. Save it as {KNOWN_SUFFIXES}.")
+    return [CorpusFile(path, _stem(path))]
+
+
+def _folder_files(folder: Path) -> list[CorpusFile]:
+    paths = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if corpus_suffix(path.name)
+        and path.name not in _METADATA_FILES
+        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+        and path.is_file()
+    ]
+    if not paths:
+        raise LatticeError(f"{folder}: holds no corpus file. Add files that end in {KNOWN_SUFFIXES}.")
+    # Numbered shards are one data set, which the folder names.
+    return [
+        CorpusFile(path, _storable(folder.name) if _SHARD_NAME.fullmatch(_stem(path)) else _stem(path))
+        for path in paths
+    ]
+
+
+def _stem(path: Path) -> str:
+    return _storable(path.name[: -len(corpus_suffix(path.name))])
+
+
+def _storable(name: str) -> str:
+    """A file's name need not be UTF-8, but a corpus name must."""
+    return name.encode(errors="replace").decode()
+
+
+def _file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise LatticeError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from None
