@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
-from ..text.corpus import Conversation
+from ..text.corpus.conversation import UNREADABLE, Conversation
 from ..text.corpus.sampling import inspection
 
 _PREVIEW_ROWS = 8
@@ -19,7 +19,7 @@ def show_corpus(source: str, output_format: Literal["table", "json"]) -> None:
         for problem in problems:
             print(_printable(problem), file=sys.stderr)
         counts = _print_json(rows) if output_format == "json" else _print_table(rows)
-    if (unlisted := counts["unreadable"] - len(problems)) > 0:
+    if (unlisted := counts[UNREADABLE] - len(problems)) > 0:
         print(f"... and {unlisted:,} more unreadable.", file=sys.stderr)
 
 

@@ -24,7 +24,7 @@ from .formats import read_records
 from .ids import unique_ids
 from .languages import same_language
 from .layouts import read_opening
-from .sources import CorpusFile, corpus_files
+from .sources import CorpusFile, corpus_files, resolve_sources
 
 MAX_PROBLEMS = 10
 _SPOOL_IN_MEMORY_BYTES = 64 << 20
@@ -67,9 +67,13 @@ class Catalog:
                 self.statuses[row] = EXACT_DUPLICATE
             seen.add(self._digests[row])
 
-    def _read(self, files: Iterable[CorpusFile]) -> None:
-        for file in files:
-            self._read_file(file)
+    def read(self, sources: Sequence[str]) -> None:
+        for source in resolve_sources(sources):
+            rows_before = len(self)
+            for file in corpus_files(source):
+                self._read_file(file)
+            if len(self) == rows_before:
+                raise LatticeError(f"{source}: holds no rows. Name a corpus with conversations in it.")
         # Usable copies come first, so that a set-aside row never takes the plain id from one.
         order = sorted(range(len(self)), key=self.corpora.__getitem__)
         order.sort(key=lambda row: self.statuses[row] != NOT_DRAWN)
@@ -122,11 +126,7 @@ def open_catalog(sources: Sequence[str], language: str | None, *, text_rows: int
     """Reads the sources. The turns of a set-aside row are held only if it is among the first `text_rows`."""
     with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES) as spool:
         catalog = Catalog(spool, language, text_rows)
-        catalog._read(corpus_files(sources))
-        if not catalog:
-            raise LatticeError(
-                f"{', '.join(sources)}: holds no rows. Name a corpus with conversations in it."
-            )
+        catalog.read(sources)
         yield catalog
 
 

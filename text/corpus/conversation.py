@@ -14,6 +14,8 @@ FLAGGED = "moderation_flagged"
 EXACT_DUPLICATE = "exact_duplicate"
 NEAR_DUPLICATE = "near_duplicate"
 
+Turns = tuple[str | None, str | None, str | None]
+
 
 @dataclass(frozen=True, slots=True)
 class Conversation:
@@ -41,7 +43,7 @@ class Record(NamedTuple):
 class Opening(NamedTuple):
     """How a row's conversation opens, and what its source says about it."""
 
-    turns: tuple[str | None, str | None, str | None]
+    turns: Turns
     fault: str | None = None
     id: str | None = None
     corpus: str | None = None

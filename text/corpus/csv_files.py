@@ -17,8 +17,8 @@ HEADER_WITHIN_LINES = 20
 def read_csv(path: Path) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     lines = read_lines(path)
-    header_line, delimiter, header = _find_header(path, lines)
-    rows = csv.reader(lines, delimiter=delimiter, strict=True)
+    header_line, delimiter, padded, header = _find_header(path, lines)
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=True)
     while True:
         place = f"line {header_line + rows.line_num + 1}"
         try:
@@ -32,8 +32,11 @@ def read_csv(path: Path) -> Iterator[Record]:
             yield Record(place, _by_column(header, cells))
 
 
-def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
-    """The first line that names the three turns. It gives the delimiter too; any title above is skipped."""
+def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, bool, list[str]]:
+    """The first line that names the three turns; any title above is skipped.
+
+    Returns its number, its delimiter, whether a space follows each delimiter, and the columns' names.
+    """
     for number, line in enumerate(islice(lines, HEADER_WITHIN_LINES), 1):
         for delimiter in DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
@@ -42,7 +45,8 @@ def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]
                 continue
             if repeated := [name for name in names if name in FIELDS and names.count(name) > 1]:
                 raise LatticeError(f"{path}, line {number}: two columns are named {repeated[0]}. Rename one.")
-            return number, delimiter, names
+            padded = line.count(f"{delimiter} ") == line.count(delimiter)
+            return number, delimiter, padded, names
     raise LatticeError(
         f"{path}: no header with the columns u1, a1 and u2 in the first {HEADER_WITHIN_LINES} lines. "
         "Give those names to the first user turn, the reply and the second user turn."

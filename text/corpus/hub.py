@@ -48,7 +48,7 @@ class HubDataset:
         return replace(self, revision=info.sha)
 
     def download_shards(self) -> Iterator[Path]:
-        """The Parquet files of the train split (all, if there is no such split), through the client's cache."""
+        """The Parquet files of the train split (all, if there is none), through the client's cache."""
         from huggingface_hub import HfApi
 
         api = HfApi()
@@ -66,6 +66,8 @@ class HubDataset:
     def _explained_errors(self) -> Iterator[None]:
         from huggingface_hub import errors
 
+        # Taken from the client, whose HTTP library differs between versions.
+        network_error = errors.HTTPError  # pyright: ignore[reportPrivateImportUsage]
         page = f"https://huggingface.co/datasets/{self.name}"
         try:
             yield
@@ -83,8 +85,8 @@ class HubDataset:
             raise LatticeError(
                 f"{self}: no such revision. Choose a branch, tag or commit of {page}."
             ) from None
-        except (errors.HTTPError, errors.XetDownloadError, OSError) as error:
+        except (network_error, errors.XetDownloadError, OSError) as error:
             cause = (str(error).strip() or type(error).__name__).splitlines()[0]
             raise LatticeError(
-                f"{self}: could not be fetched ({cause}). Check the network and free disk space, and run again."
+                f"{self}: could not be fetched ({cause}). Check the network and the disk, then run again."
             ) from None

@@ -23,12 +23,19 @@ def read_jsonl(path: Path) -> Iterator[Record]:
 
 
 def read_json(path: Path) -> Iterator[Record]:
-    starts = (line.lstrip()[0] for line in _unindented_lines(path))
-    return _read_by_line(path) if [next(starts, ""), next(starts, "")] == ["{", "{"] else _read_document(path)
+    return _read_by_line(path) if _has_a_value_a_line(path) else _read_document(path)
 
 
-def _unindented_lines(path: Path) -> Iterator[str]:
-    return (line for line in read_lines(path, MAX_DOCUMENT_CHARACTERS) if not line[0].isspace())
+def _has_a_value_a_line(path: Path) -> bool:
+    lines = (line for line in read_lines(path, MAX_DOCUMENT_CHARACTERS) if not line.isspace())
+    first, second = next(lines, None), next(lines, None)
+    if first is None or second is None:
+        return False
+    try:
+        _parse(first)
+    except (json.JSONDecodeError, UnreadableRow):
+        return False
+    return True
 
 
 def _read_by_line(path: Path) -> Iterator[Record]:

@@ -51,7 +51,7 @@ def read_opening(row: Any) -> Opening:
 
 
 def listed_rows(value: Any) -> list[Any] | None:
-    """The rows of a JSON value that holds many, such as `[...]` or `{"data": [...]}`; None if it is one row."""
+    """The rows in a JSON value such as `[...]` or `{"data": [...]}`; None if it is itself one row."""
     if isinstance(value, dict):
         if "messages" in value:
             return None
@@ -79,11 +79,10 @@ def _tree_path(fields: dict[str, Any]) -> list[dict[str, Any]] | None:
 
 
 def _messages(fields: dict[str, Any]) -> Iterable[Message]:
-    listed = first_of(fields, MESSAGE_LISTS)
-    if listed is not None:
-        return _from_list(listed)
     if first_of(fields, TURN_COLUMNS) is not None:
-        return [(role, fields[name]) for role, name in _present_columns(fields)]
+        return _from_columns(fields)
+    if (listed := first_of(fields, MESSAGE_LISTS)) is not None:
+        return _from_list(listed)
     if fields.get("instruction") is not None:
         return _from_instruction(fields)
     transcript = first_of(fields, TRANSCRIPTS)
@@ -97,11 +96,11 @@ def _messages(fields: dict[str, Any]) -> Iterable[Message]:
     raise UnreadableRow(f"no conversation in its fields ({names}); {EXPECTED_FIELDS}")
 
 
-def _present_columns(fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _from_columns(fields: dict[str, Any]) -> Iterator[Message]:
     for role, name in zip(OPENING_ROLES, TURN_COLUMNS, strict=True):
         if name not in fields:
             return
-        yield role, name
+        yield role, fields[name]
 
 
 def _from_list(listed: Any) -> Iterable[Message]:

@@ -1,26 +1,32 @@
 """From a list of messages to the three turns that open it."""
 
+import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
-from .conversation import BLANK_TURN, NON_TEXT_TURN, WRONG_ROLES, UnreadableRow
+from .conversation import BLANK_TURN, NON_TEXT_TURN, WRONG_ROLES, Turns, UnreadableRow
 from .fields import CONTENTS, ROLES, fields_of, first_of
 
 Message = tuple[str, Any]  # the role, and the content as the source gives it
-Turns = tuple[str | None, str | None, str | None]
 
 OPENING_ROLES = ("user", "assistant", "user")
 
 _ROLE_NAMES = {
-    **dict.fromkeys(("human", "prompter"), "user"),
-    **dict.fromkeys(("gpt", "chatgpt", "bot", "model", "ai", "bing", "bard"), "assistant"),
-    "developer": "system",
+    **dict.fromkeys(("user", "human", "prompter"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "model", "ai", "bing", "bard"), "assistant"),
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("tool", "tool_call", "function", "function_call", "observation", "ipython"), "tool"),
 }
 
 
+@lru_cache(maxsize=256)
 def role_named(name: str) -> str:
-    name = name.strip().lower()
-    return _ROLE_NAMES.get(name, name)
+    """An unknown role is reported: counted as a wrong order of turns, it would hide the cause."""
+    role = _ROLE_NAMES.get(unicodedata.normalize("NFKC", name).lower().strip().rstrip(".:"))
+    if role is None:
+        raise UnreadableRow(f"the role {name[:30]!r} is not known; use user, assistant, system or tool")
+    return role
 
 
 def read_message(value: Any) -> Message:

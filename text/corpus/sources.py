@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,13 +40,11 @@ def fingerprint(sources: Sequence[str]) -> str:
     return hashlib.sha256(json.dumps(sorted(parts)).encode()).hexdigest()
 
 
-def corpus_files(sources: Sequence[str]) -> Iterator[CorpusFile]:
-    for source in resolve_sources(sources):
-        if source.startswith(HUB_PREFIX):
-            dataset = HubDataset.parse(source)
-            yield from (CorpusFile(path, dataset.name) for path in dataset.download_shards())
-        else:
-            yield from _local_files(Path(source))
+def corpus_files(resolved_source: str) -> Iterable[CorpusFile]:
+    if resolved_source.startswith(HUB_PREFIX):
+        dataset = HubDataset.parse(resolved_source)
+        return (CorpusFile(path, dataset.name) for path in dataset.download_shards())
+    return _local_files(Path(resolved_source))
 
 
 def _resolve(source: str) -> str:

@@ -1,0 +1,139 @@
+"""Files as people save them: each gives the clean file's result, or a message that names the cause."""
+
+import gzip
+import json
+
+import pytest
+
+from speaker_lattice.errors import LatticeError
+from speaker_lattice.text.corpus.json_files import MAX_NESTING
+from speaker_lattice.text.corpus.lines import MAX_LINE_CHARACTERS
+from support.corpus_files import (
+    TURNS,
+    chat,
+    delimited,
+    draw,
+    jsonl,
+    messages,
+    statuses_in,
+    turns_in,
+    write_text,
+)
+
+ROWS = [chat(turns) for turns in TURNS]
+JSONL = jsonl(ROWS)
+HEADER = ("u1", "a1", "u2")
+CSV = delimited([HEADER, *TURNS])
+
+HARMLESS = {
+    "mark.jsonl": "\ufeff" + JSONL,
+    "joined.jsonl": "".join("\ufeff" + jsonl([row]) for row in ROWS),
+    "crlf.jsonl": JSONL.replace("\n", "\r\n"),
+    "cr.jsonl": JSONL.replace("\n", "\r"),
+    "blank.jsonl": "\n" + JSONL.replace("\n", "\n \n"),
+    "CASE.JSONL": JSONL.replace('"messages"', '"Messages"').replace('"role"', '"ROLE"'),
+    "bare.jsonl": jsonl(messages(*turns) for turns in TURNS),
+    "array.jsonl": json.dumps(ROWS),
+    "indented.jsonl": json.dumps(ROWS, indent=2),
+    "lines.json": JSONL,
+    "wrapped.json": json.dumps({"version": 2, "data": ROWS}, indent=0),
+    "mark.csv": "\ufeff" + CSV,
+    "semicolons.csv": delimited([HEADER, *TURNS], ";"),
+    "tabs.tsv.gz": delimited([HEADER, *TURNS], "\t"),
+    "title.csv": 'My "chats", 2024\n\n' + CSV + ",,\n\n",
+    "case.csv": delimited([("Notes", "U2", " A1", "U1"), *(("x", *turns[::-1]) for turns in TURNS)]),
+    "joined.csv": delimited([HEADER, TURNS[0], HEADER, *TURNS[1:]]),
+    "padded.csv": "u1, a1, u2\n"
+    + "".join(", ".join('"' + turn.replace('"', '""') + '"' for turn in turns) + "\n" for turns in TURNS),
+}
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_harmless_differences_change_nothing(tmp_path, name):
+    assert turns_in(write_text(tmp_path / name, HARMLESS[name])) == TURNS
+
+
+def nested(depth):
+    return '{"u1": "a", "a1": "b", "u2": "c", "extra": ' + "[" * (depth - 1) + "]" * (depth - 1) + "}"
+
+
+BROKEN_LINES = {
+    "not valid JSON": '{"messages": [{"role": "us',
+    "not an object": "17",
+    "no conversation in its fields ('question')": '{"question": "Why?"}',
+    "has no role": '{"messages": [{"content": "Hello"}]}',
+    "the role 'agent' is not known": '{"messages": [{"role": "agent"}]}',
+    "lone surrogate \\ud83e": json.dumps(chat(["a", "cut \ud83e", "c"])),
+    "too many digits": '{"id": ' + "9" * 5000 + "}",
+    f"limit of {MAX_NESTING} levels": nested(MAX_NESTING + 1),
+    "nested deeper": nested(100_000),
+}
+
+
+@pytest.mark.parametrize("cause", BROKEN_LINES)
+def test_one_broken_line_is_reported_and_counted(tmp_path, cause):
+    source = write_text(
+        tmp_path / "c.jsonl", jsonl(ROWS[:1]) + f"\n{BROKEN_LINES[cause]}\n" + jsonl(ROWS[1:])
+    )
+    sample = draw(source)
+    assert sample.counts == {("c", "kept"): 3, ("c", "unreadable"): 1}
+    [problem] = sample.problems
+    assert problem.startswith(f"{source}, line 3: ")
+    assert cause in problem
+
+
+def test_nesting_at_the_limit_is_read(tmp_path):
+    assert statuses_in(write_text(tmp_path / "c.jsonl", nested(MAX_NESTING))) == ["kept"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("Yes, but,why,not", "4 cells under a header of 3"),
+        ("a,b", "before its u2"),
+        ('"a"b,c,d', "quotation"),
+    ],
+)
+def test_a_broken_csv_row_is_reported_at_its_line(tmp_path, line, cause):
+    sample = draw(write_text(tmp_path / "c.csv", f"Title\n{CSV}{line}\nx,y,z\n"))
+    assert sample.counts == {("c", "kept"): 4, ("c", "unreadable"): 1}
+    assert "line 7: " in sample.problems[0]
+    assert cause in sample.problems[0]
+
+
+def test_only_the_first_problems_are_listed(tmp_path):
+    sample = draw(write_text(tmp_path / "c.jsonl", JSONL + "oops\n" * 50))
+    assert (len(sample.problems), sample.counts["c", "unreadable"]) == (10, 50)
+
+
+REFUSED = {
+    "latin.jsonl": ((JSONL * 40 + '{"u1": "é"}').encode("latin-1"), "line 121: not UTF-8"),
+    "wide.csv": (CSV.encode("utf-16"), "line 1: not UTF-8"),
+    "cut.json": (json.dumps(ROWS, indent=1)[:60].encode(), "line 6: not valid JSON"),
+    "deep.json": (b"[" * 100_000, "nested deeper"),
+    "cut.jsonl.gz": (gzip.compress(JSONL.encode())[:-20], "not a whole gzip file"),
+    "plain.jsonl.gz": (JSONL.encode(), "not a whole gzip file"),
+    "text.parquet": (JSONL.encode(), "not readable as Parquet"),
+    "other.jsonl": (b'{"question": "Why?"}\n', "line 1: no conversation .* No row of this file is readable"),
+    "other.csv": (b"prompt,reply\na,b\n", "no header with the columns u1, a1 and u2"),
+    "twice.csv": (b"u1,a1,u2,U1\n", "line 1: two columns are named u1"),
+    "empty.json": (b"", "holds no rows"),
+    "sheet.xlsx": (b"", "Save it as .jsonl"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_an_unusable_file_is_refused_in_one_line(tmp_path, name):
+    content, message = REFUSED[name]
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(LatticeError, match=message) as refusal:
+        draw(write_text(tmp_path / "good.jsonl", JSONL), str(tmp_path / name))
+    assert str(refusal.value).startswith(str(tmp_path / name))
+    assert "\n" not in str(refusal.value)
+
+
+def test_an_endless_line_is_refused_before_its_end(tmp_path):
+    megabyte = gzip.compress(b"x" * 1_000_000)
+    (tmp_path / "c.jsonl.gz").write_bytes(gzip.compress(JSONL.encode()) + megabyte * 4_000)
+    with pytest.raises(LatticeError, match=f"line 4: longer than the limit of {MAX_LINE_CHARACTERS:,}"):
+        draw(str(tmp_path / "c.jsonl.gz"))
