@@ -6,7 +6,8 @@ import json
 import pytest
 
 from speaker_lattice.errors import LatticeError
-from speaker_lattice.text.corpus.json_files import MAX_NESTING
+from speaker_lattice.text.corpus import json_values
+from speaker_lattice.text.corpus.json_values import MAX_NESTING
 from speaker_lattice.text.corpus.lines import MAX_LINE_CHARACTERS
 from support.corpus_files import (
     TURNS,
@@ -36,6 +37,8 @@ HARMLESS = {
     "array.jsonl": json.dumps(ROWS),
     "indented.jsonl": json.dumps(ROWS, indent=2),
     "lines.json": JSONL,
+    "jq.json": "\n".join(json.dumps(row, indent=2) for row in ROWS),
+    "comma.json": json.dumps(ROWS)[:-1] + ",]",
     "wrapped.json": json.dumps({"version": 2, "data": ROWS}, indent=0),
     "mark.csv": "\ufeff" + CSV,
     "semicolons.csv": delimited([HEADER, *TURNS], ";"),
@@ -110,6 +113,7 @@ REFUSED = {
     "latin.jsonl": ((JSONL * 40 + '{"u1": "é"}').encode("latin-1"), "line 121: not UTF-8"),
     "wide.csv": (CSV.encode("utf-16"), "line 1: not UTF-8"),
     "cut.json": (json.dumps(ROWS, indent=1)[:60].encode(), "line 6: not valid JSON"),
+    "open.json": (json.dumps(ROWS)[:-1].encode(), "the list is never closed"),
     "deep.json": (b"[" * 100_000, "nested deeper"),
     "cut.jsonl.gz": (gzip.compress(JSONL.encode())[:-20], "not a whole gzip file"),
     "plain.jsonl.gz": (JSONL.encode(), "not a whole gzip file"),
@@ -132,8 +136,18 @@ def test_an_unusable_file_is_refused_in_one_line(tmp_path, name):
     assert "\n" not in str(refusal.value)
 
 
-def test_an_endless_line_is_refused_before_its_end(tmp_path):
+@pytest.mark.parametrize("name", ["c.jsonl.gz", "c.json.gz"])
+def test_an_endless_line_is_refused_before_its_end(tmp_path, name):
     megabyte = gzip.compress(b"x" * 1_000_000)
-    (tmp_path / "c.jsonl.gz").write_bytes(gzip.compress(JSONL.encode()) + megabyte * 4_000)
-    with pytest.raises(LatticeError, match=f"line 4: longer than the limit of {MAX_LINE_CHARACTERS:,}"):
-        draw(str(tmp_path / "c.jsonl.gz"))
+    (tmp_path / name).write_bytes(gzip.compress(b'\n[{"u1": "') + megabyte * 4_000)
+    with pytest.raises(LatticeError, match=f"line 2: .*longer than the limit of {MAX_LINE_CHARACTERS:,}"):
+        draw(str(tmp_path / name))
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_json_list_reads_the_same_wherever_its_blocks_end(tmp_path, monkeypatch, indent):
+    rows = [{**row, "score": -1.5e-3, "toxic": False, "note": None} for row in ROWS]
+    source = write_text(tmp_path / "c.json", json.dumps(rows, indent=indent))
+    for block in range(1, 200):
+        monkeypatch.setattr(json_values, "_BLOCK_CHARACTERS", block)
+        assert turns_in(source) == TURNS

@@ -36,7 +36,7 @@ class UnreadableRow(Exception):
 class Record(NamedTuple):
     """One parsed row of a file in any layout. `value` is an UnreadableRow where parsing failed."""
 
-    place: str  # "line 7", "row 7" or "item 7"
+    place: str  # for messages, such as "line 7"
     value: Any
 
 

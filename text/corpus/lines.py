@@ -1,4 +1,4 @@
-"""The lines of a UTF-8 text file, plain or gzipped."""
+"""The text of a UTF-8 file, plain or gzipped."""
 
 import gzip
 import zlib
@@ -10,20 +10,26 @@ from ...errors import LatticeError
 MAX_LINE_CHARACTERS = 32_000_000
 
 
-def read_lines(path: Path, limit: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
+def read_lines(path: Path) -> Iterator[str]:
     """Each line with its ending. The limit applies while reading, so no line can exhaust memory."""
+    for number, line in enumerate(read_pieces(path, MAX_LINE_CHARACTERS + 1), 1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise LatticeError(
+                f"{path}, line {number}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters. "
+                "Put one conversation on each line, or name the file .json if it is one list."
+            )
+        yield line
+
+
+def read_pieces(path: Path, longest: int) -> Iterator[str]:
+    """Each line with its ending, or in pieces if it has more than `longest` characters."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     number = 1
     try:
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            while line := file.readline(limit + 1):
-                if len(line) > limit:
-                    raise LatticeError(
-                        f"{path}, line {number}: longer than the limit of {limit:,} characters. "
-                        "Save the file as JSONL, one conversation a line."
-                    )
-                yield line
-                number += 1
+            while piece := file.readline(longest):
+                yield piece
+                number += piece[-1] in "\r\n"
     except UnicodeDecodeError as error:
         # The decoder works on a block that starts inside the line being read.
         number += error.object.count(b"\n", 0, error.start)
