@@ -1,0 +1,56 @@
+"""Cross-validation folds. They belong to the conversation, so they agree everywhere."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from .cell import ids_digest
+from .settings import FitSettings
+from .workspace import Workspace
+
+MIN_INNER_TRAINING_ROWS = 3
+
+
+def fold_of(conversation: str, level: Literal["outer", "inner"], count: int, seed: int) -> int:
+    digest = hashlib.sha256(f"{seed}:{level}:{conversation}".encode()).digest()
+    return int.from_bytes(digest[:8], "big") % count
+
+
+class Fold(NamedTuple):
+    """`train` and `test` are positions among a unit's rows; `inner` holds pairs of positions in `train`."""
+
+    key: str
+    train: Tensor
+    test: Tensor
+    inner: tuple[tuple[Tensor, Tensor], ...]
+
+
+class Folds(NamedTuple):
+    outer: tuple[Fold, ...]
+    whole: Fold  # trains on every row and tests on none
+
+
+def make_folds(ids: Sequence[str], settings: FitSettings, workspace: Workspace) -> Folds:
+    """The outer folds that have both training and test rows, in order."""
+    key = f"{ids_digest(ids)}:{settings.seed}:{settings.outer_folds}:{settings.inner_folds}"
+
+    def compute() -> Folds:
+        outer = np.array([fold_of(name, "outer", settings.outer_folds, settings.seed) for name in ids])
+        inner = np.array([fold_of(name, "inner", settings.inner_folds, settings.seed) for name in ids])
+
+        def positions(held_out: np.ndarray) -> tuple[Tensor, Tensor]:
+            return workspace.index(np.flatnonzero(~held_out)), workspace.index(np.flatnonzero(held_out))
+
+        def fold(number: int) -> Fold:
+            labels = inner[outer != number]
+            parts = [positions(labels == label) for label in np.unique(labels)]
+            usable = tuple(part for part in parts if len(part[0]) >= MIN_INNER_TRAINING_ROWS)
+            return Fold(f"{key}:{number}", *positions(outer == number), usable)
+
+        numbers = np.unique(outer).tolist()
+        return Folds(tuple(map(fold, numbers)) if len(numbers) > 1 else (), fold(-1))
+
+    return workspace.cached(("folds", key), compute)

@@ -1,0 +1,46 @@
+"""Factorisations that always answer, even where the device's solver gives up."""
+
+import scipy.linalg
+import torch
+from torch import Tensor
+
+
+def eigh(gram: Tensor) -> tuple[Tensor, Tensor]:
+    """Eigenvalues (n), ascending and never negative, and eigenvectors (n, n) of a Gram matrix."""
+    try:
+        values, vectors = torch.linalg.eigh(gram)
+        if (values.sum() + vectors.sum()).isfinite():
+            return values.clamp(min=0), vectors
+    except RuntimeError:
+        pass
+    # Divide and conquer can fail on repeated eigenvalues. QR iteration is slower and does not.
+    values, vectors = scipy.linalg.eigh(gram.cpu().numpy(), driver="ev")
+    return torch.from_numpy(values).to(gram).clamp(min=0), torch.from_numpy(vectors).to(gram)
+
+
+def cholesky(matrix: Tensor) -> Tensor | None:
+    """The lower factor, or None if the matrix is not numerically positive definite."""
+    try:
+        lower, failed = torch.linalg.cholesky_ex(matrix)
+    except RuntimeError:
+        return None
+    return None if failed or not lower.diagonal().sum().isfinite() else lower
+
+
+def without_centring_gap(gram: Tensor) -> Tensor:
+    """A centred Gram matrix (n, n) with the zero eigenvalue of the ones vector raised to the mean one.
+
+    Centred rows never see that direction, so no result changes, and Cholesky becomes possible.
+    """
+    return gram + gram.diagonal().mean() / len(gram)
+
+
+def eye(size: int, like: Tensor) -> Tensor:
+    return torch.eye(size, dtype=like.dtype, device=like.device)
+
+
+def centre(values: Tensor) -> tuple[Tensor, Tensor]:
+    """Centred rows (n, d) and their mean (1, d). A constant column becomes exactly zero."""
+    shifted = values - values[:1]
+    shift = shifted.mean(dim=0, keepdim=True)
+    return shifted.sub_(shift), values[:1] + shift

@@ -1,0 +1,46 @@
+"""Bootstrap weights and null shuffles. They come from a hash, so no device or library version moves them."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor
+
+from .cell import ids_digest
+from .settings import FitSettings
+from .workspace import Workspace
+
+POISSON_CDF = np.cumsum([math.exp(-1) / math.factorial(count) for count in range(16)])
+
+
+def bootstrap_weights(ids: Sequence[str], settings: FitSettings, workspace: Workspace) -> np.ndarray:
+    """Poisson(1) weights (n, draws). A conversation has the same ones in every unit."""
+    seed, draws = settings.seed, settings.bootstrap_draws
+
+    def weights_of(name: str) -> np.ndarray:
+        return workspace.cached(
+            ("weights", seed, draws, name),
+            lambda: np.searchsorted(POISSON_CDF, _uniform(f"{seed}:bootstrap:{name}", draws)).astype(
+                np.uint8
+            ),
+        )
+
+    return workspace.cached(
+        ("bootstrap", seed, draws, ids_digest(ids)),
+        lambda: np.stack([weights_of(name) for name in ids]).astype(np.float64),
+    )
+
+
+def shuffles(size: int, draws: int, seed: int, workspace: Workspace) -> Tensor:
+    """Permutations (draws, size) of rows that are sorted by id. More draws only add to the first ones."""
+
+    def compute() -> Tensor:
+        keys = _uniform(f"{seed}:shuffle:{size}", draws * size).reshape(draws, size)
+        return workspace.index(keys.argsort(axis=1, kind="stable"))
+
+    return workspace.cached(("shuffles", seed, draws, size), compute)
+
+
+def _uniform(label: str, count: int) -> np.ndarray:
+    return np.frombuffer(hashlib.shake_256(label.encode()).digest(4 * count), dtype="<u4") / 2.0**32

@@ -1,0 +1,69 @@
+"""The fields that several kinds of result have in common. Undefined is None, never NaN."""
+
+from dataclasses import dataclass
+from typing import TypedDict
+
+import numpy as np
+
+from .unit import Unit
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """What a reduced basis kept: its size, shares of held-out variance, and each R² in the full space."""
+
+    k: int
+    captured_source_x: float | None
+    captured_source_y: float | None
+    captured_target_x: float | None
+    captured_target_y: float | None
+    lifted_r2: dict[str, float | None]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Fit:
+    n: int
+    fitted: bool = False
+    lambda_count: int = 0
+    lambdas_at_low_edge: int = 0
+    lambdas_at_high_edge: int = 0
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CeilingFit(Fit):
+    """`ids` are the scored rows, sorted; each `_errors` array has a squared error for each of them."""
+
+    ceiling: float | None = None
+    ceiling_draws: np.ndarray
+    ids: list[str]
+    total_errors: np.ndarray
+    ceiling_errors: np.ndarray
+    top_dimension_share: float | None = None
+    reduction: Reduction | None = None
+
+
+class FitFields(TypedDict):
+    n: int
+    fitted: bool
+    lambda_count: int
+    lambdas_at_low_edge: int
+    lambdas_at_high_edge: int
+
+
+def fit_fields(unit: Unit) -> FitFields:
+    chosen, grid = unit.chosen_lambdas, unit.settings.lambdas
+    return FitFields(
+        n=unit.n,
+        fitted=unit.fitted,
+        lambda_count=len(chosen),
+        lambdas_at_low_edge=chosen.count(grid[0]),
+        lambdas_at_high_edge=chosen.count(grid[-1]),
+    )
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole > 0 else None
+
+
+def r_squared(error: float, total: float) -> float | None:
+    return float(1 - error / total) if total > 0 else None

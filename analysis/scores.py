@@ -1,0 +1,127 @@
+"""From out-of-fold predictions to R², its bootstrap and its null."""
+
+from collections import defaultdict
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .folds import Fold
+from .linalg import centre
+from .resampling import bootstrap_weights
+from .results import Reduction, r_squared, ratio
+from .rows import Rows
+from .side import Side
+from .spans import Block
+from .split import Split
+from .unit import Unit
+
+NULL_PERCENTILE = 97.5
+
+
+def squared_errors(prediction: Rows, target: Split) -> Tensor:
+    """‖y - ŷ‖² (..., test rows)."""
+    return (prediction - target.truth).squares()
+
+
+class Scores:
+    """Named predictors' errors on the target cell's `side`. Add each one's folds in order.
+
+    A name that was never added is undefined: None as a number, NaN in an array.
+    """
+
+    def __init__(self, unit: Unit, side: Side) -> None:
+        self._unit, self._side = unit, side
+        self._errors: defaultdict[str, list[Tensor]] = defaultdict(list)
+        self._null_errors: defaultdict[str, list[Tensor]] = defaultdict(list)
+        positions = unit.scored.cpu().numpy()
+        self._by_id = positions.argsort()
+        self.ids = [unit.ids[position] for position in positions[self._by_id]]
+
+    def add(self, name: str, errors: Tensor) -> None:
+        self._errors[name].append(errors)
+
+    def add_null(self, name: str, errors: Tensor) -> None:
+        """One draw's errors on the first fold."""
+        self._null_errors[name].append(errors)
+
+    def errors(self, name: str) -> np.ndarray:
+        if name not in self._errors:
+            return np.full(len(self.ids), np.nan)
+        return torch.cat(self._errors[name]).cpu().numpy()[self._by_id]
+
+    @cached_property
+    def total_errors(self) -> np.ndarray:
+        return self._spread(self._unit.folds).cpu().numpy()[self._by_id]
+
+    def r2(self, name: str) -> float | None:
+        return r_squared(self.errors(name).sum(), self.total_errors.sum()) if name in self._errors else None
+
+    def first_fold_r2(self, name: str) -> float | None:
+        if name not in self._errors:
+            return None
+        return r_squared(float(self._errors[name][0].sum()), self._first_fold_total)
+
+    def draws(self, errors: np.ndarray) -> np.ndarray:
+        """Bootstrap R² (..., draws) of errors (..., scored rows)."""
+        weights = bootstrap_weights(self.ids, self._unit.settings, self._unit.workspace)
+        totals = self.total_errors @ weights
+        return 1 - errors @ weights / np.where(totals > 0, totals, np.nan)
+
+    def null(self, name: str) -> tuple[float | None, float | None]:
+        if name not in self._null_errors:
+            return None, None
+        return null_summary(torch.stack(self._null_errors[name]).sum(1), self._first_fold_total)
+
+    def top_dimension_share(self) -> float | None:
+        variances = self._side.target.data.square().sum(0)
+        return ratio(float(variances.max()), float(variances.sum()))
+
+    def reduction(self) -> Reduction | None:
+        unit, target = self._unit, self._side.target
+        if unit.k is None:
+            return None
+        # A lifted prediction lies in the basis, so its error grows by what the basis misses of the truth.
+        missed = 0.0
+        for fold in unit.folds:
+            axes, origin = self._side.basis(target, fold)
+            truth = target.data[fold.test] + (target.mean - origin)
+            missed += float((truth - truth @ axes.T @ axes).square().sum())
+        total = float(centre(target.data[unit.scored])[0].square().sum())
+        return Reduction(
+            k=unit.k,
+            captured_source_x=self._captured(unit.x, unit.x.source),
+            captured_source_y=self._captured(unit.y, unit.y.source),
+            captured_target_x=self._captured(unit.x, unit.x.target),
+            captured_target_y=self._captured(unit.y, unit.y.target),
+            lifted_r2={name: r_squared(self.errors(name).sum() + missed, total) for name in self._errors},
+        )
+
+    @cached_property
+    def _first_fold_total(self) -> float:
+        return float(self._spread(self._unit.folds[:1]).sum())
+
+    def _spread(self, folds: tuple[Fold, ...]) -> Tensor:
+        """‖y - m‖² of these folds' test rows about their one mean, each row in its own fold's basis."""
+        target = self._side.target
+        deviations = centre(target.data[torch.cat([fold.test for fold in folds])])[0]
+        if self._side.k is not None:
+            parts = zip(deviations.split([len(fold.test) for fold in folds]), folds, strict=True)
+            deviations = torch.cat([part @ self._side.basis(target, fold)[0].T for part, fold in parts])
+        return deviations.square().sum(1)
+
+    def _captured(self, side: Side, block: Block) -> float | None:
+        def held_out_energy(data: Tensor, fold: Fold) -> float:
+            return float((data[fold.test] - data[fold.train].mean(0)).square().sum())
+
+        kept = sum(held_out_energy(side.in_basis(block, fold).data, fold) for fold in self._unit.folds)
+        return ratio(kept, sum(held_out_energy(block.data, fold) for fold in self._unit.folds))
+
+
+def null_summary(summed_errors: Tensor, total: float) -> tuple[float | None, float | None]:
+    """The mean and the 97.5th percentile of R², from each draw's summed error."""
+    if total <= 0 or not len(summed_errors):
+        return None, None
+    draws = 1 - summed_errors.cpu().numpy() / total
+    return float(draws.mean()), float(np.percentile(draws, NULL_PERCENTILE))

@@ -1,0 +1,69 @@
+"""Whole arrays with their Gram matrices, and the centred slices of them that folds use."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from .workspace import Workspace
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One array on a unit's rows: `data` (n, d) plus `mean` (1, d).
+
+    The mean comes out before any product is taken, or a massive activation would swamp the Gram matrix.
+    """
+
+    key: str
+    data: Tensor
+    mean: Tensor
+    workspace: Workspace
+
+    @property
+    def width(self) -> int:
+        return self.data.shape[1]
+
+    def gram(self, other: "Block") -> Tensor:
+        if other.key < self.key:
+            return other.gram(self).T
+        return self.workspace.cached(("gram", self.key, other.key), lambda: self.data @ other.data.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """The rows of a block at `positions` (m), less the mean that `averaging` (n) weights.
+
+    Its products with other spans are slices of the blocks' Gram matrix, so they cost nothing in d.
+    """
+
+    key: Hashable
+    block: Block
+    positions: Tensor
+    averaging: Tensor
+    _grams: dict[Hashable, Tensor] = field(default_factory=dict)
+
+    def gram(self, other: "Span") -> Tensor:
+        """Inner products (m, m_other)."""
+        if other.key not in self._grams:
+            if self.key in other._grams:
+                return other._grams[self.key].T
+            whole = self.block.gram(other.block)
+            self._grams[other.key] = other._select(whole[self.positions].sub_(self.averaging @ whole))
+        return self._grams[other.key]
+
+    def dot(self, vectors: Tensor) -> Tensor:
+        """Inner products (..., k, m) of vectors (..., k, d) with these rows."""
+        return self._select(vectors @ self.block.data.T)
+
+    def values(self) -> Tensor:
+        return self.block.data[self.positions].sub_(self.averaging @ self.block.data)
+
+    def _select(self, products: Tensor) -> Tensor:
+        return columns(products, self.positions).sub_((products @ self.averaging)[..., None])
+
+
+def columns(matrix: Tensor, positions: Tensor) -> Tensor:
+    """`matrix[..., positions]`, by the quickest route."""
+    return torch.gather(matrix, -1, positions.expand(*matrix.shape[:-1], -1))

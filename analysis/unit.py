@@ -1,0 +1,92 @@
+"""A source and a target cell on the conversations that they share: what every battery starts from."""
+
+from collections.abc import Collection
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from .cell import Cell, ids_digest
+from .folds import Fold, make_folds
+from .linalg import centre
+from .resampling import shuffles
+from .ridge import Ridge
+from .settings import FitSettings
+from .side import Side
+from .spans import Block
+from .split import Split
+from .workspace import Workspace
+
+LARGEST_BASIS = 1024
+
+
+class Unit:
+    """A cell fit is the unit whose source and target are one cell."""
+
+    def __init__(
+        self,
+        source: Cell,
+        target: Cell,
+        settings: FitSettings,
+        rows: Collection[str] | None,
+        workspace: Workspace | None,
+    ) -> None:
+        if isinstance(rows, str):
+            raise ValueError(f"rows must be a collection of conversation ids, not the string {rows!r}")
+        shared = set(source.ids).intersection(target.ids)
+        self.ids = sorted(shared if rows is None else shared.intersection(map(str, rows)))
+        self.n = len(self.ids)
+        self.source, self.target, self.settings = source, target, settings
+        self.workspace = workspace or Workspace()
+        self._all_folds, self.whole = make_folds(self.ids, settings, self.workspace)
+        self.folds = self._all_folds[: settings.test_folds]
+        self.fitted = self.n >= settings.min_rows and bool(self.folds)
+        self.chosen_lambdas: list[float] = []
+
+    @cached_property
+    def x(self) -> Side:
+        return Side(*(self._block(c, c.x, c.x_digest) for c in (self.source, self.target)), k=self.k)
+
+    @cached_property
+    def y(self) -> Side:
+        return Side(*(self._block(c, c.y, c.y_digest) for c in (self.source, self.target)), k=self.k)
+
+    @cached_property
+    def k(self) -> int | None:
+        """The size of the reduced basis, if there is one."""
+        if self.settings.basis == "ambient":
+            return None
+        widths = [values.shape[1] for cell in (self.source, self.target) for values in (cell.x, cell.y)]
+        smallest = min(LARGEST_BASIS, *widths, self.smallest_training_fold // 2)
+        return max(smallest, 1)
+
+    @property
+    def smallest_training_fold(self) -> int:
+        return min(len(fold.train) for fold in self._all_folds)
+
+    @cached_property
+    def scored(self) -> Tensor:
+        """Positions of the rows that get a prediction, fold after fold."""
+        return torch.cat([fold.test for fold in self.folds])
+
+    def ridge(self, a: Split, b: Split) -> Ridge:
+        fitted = Ridge.fit(a, b, self.settings.lambdas)
+        self.chosen_lambdas.append(fitted.strength)
+        return fitted
+
+    def source_splits(self, fold: Fold) -> tuple[Split, Split]:
+        """The source's x and y with every row as training data, in the basis of `fold`."""
+        x, y = (Split.of(side.in_basis(side.source, fold), self.whole) for side in (self.x, self.y))
+        return x, y
+
+    def shuffles(self, size: int) -> Tensor:
+        return shuffles(size, self.settings.null_draws, self.settings.seed, self.workspace)
+
+    def _block(self, cell: Cell, values: Tensor, digest: str) -> Block:
+        def load() -> tuple[Tensor, Tensor]:
+            kept = set(self.ids)
+            positions = torch.tensor([row for row, name in enumerate(cell.ids) if name in kept], device="cpu")
+            return centre(values[positions].to(self.workspace.device).double())
+
+        key = f"{digest}:{ids_digest(self.ids)}"
+        return Block(key, *self.workspace.cached(("block", key), load), self.workspace)

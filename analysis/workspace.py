@@ -1,0 +1,83 @@
+"""The device that fits run on, and the cache through which they share work."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+T = TypeVar("T")
+
+CPU_CACHE_BYTES = 2**30
+CUDA_CACHE_SHARE = 0.3
+ENTRY_BYTES = 512  # for the key and the bookkeeping, so that tiny entries are bounded too
+
+
+class Workspace:
+    """A least-recently-used cache of device copies, Gram matrices, factorisations and chosen λ.
+
+    Keys name content, so an entry cannot go stale, and the cache's size changes only the speed. The default
+    is 1 GiB on the CPU and 30% of a GPU's memory. Use a workspace from one thread at a time.
+    """
+
+    def __init__(self, device: str | torch.device = "cpu", cache_bytes: int | None = None) -> None:
+        self.device = _checked_device(device)
+        if cache_bytes is None:
+            cache_bytes = _default_cache_bytes(self.device)
+        if cache_bytes < 0:
+            raise ValueError(f"cache_bytes must not be negative, not {cache_bytes}")
+        self.cache_bytes = cache_bytes
+        self.held_bytes = 0
+        self.computed: Counter[Hashable] = Counter()  # cache misses, by kind
+        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+
+    def cached(self, key: tuple[Hashable, ...], compute: Callable[[], T]) -> T:
+        """The value under `key`, whose first item names its kind. Callers must not modify it."""
+        entry = self._entries.get(key)
+        if entry is not None:
+            self._entries.move_to_end(key)
+            return entry[0]
+        value = compute()
+        self.computed[key[0]] += 1
+        size = ENTRY_BYTES + _size(value)
+        if size <= self.cache_bytes:
+            self._entries[key] = (value, size)
+            self.held_bytes += size
+            while self.held_bytes > self.cache_bytes:
+                self.held_bytes -= self._entries.popitem(last=False)[1][1]
+        return value
+
+    def clear(self) -> None:
+        self._entries.clear()
+        self.held_bytes = 0
+
+    def index(self, positions: Any) -> Tensor:
+        return torch.as_tensor(positions, dtype=torch.long, device=self.device)
+
+
+def _checked_device(name: str | torch.device) -> torch.device:
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise ValueError(f"fits need float64, so the device must be 'cpu' or 'cuda', not {name!r}")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"device {name!r} was asked for, but torch sees no such GPU")
+    return device
+
+
+def _default_cache_bytes(device: torch.device) -> int:
+    if device.type == "cpu":
+        return CPU_CACHE_BYTES
+    return int(CUDA_CACHE_SHARE * torch.cuda.get_device_properties(device).total_memory)
+
+
+def _size(value: object) -> int:
+    if isinstance(value, Tensor):
+        return value.untyped_storage().nbytes()
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    return sum(map(_size, value)) if isinstance(value, tuple) else 0

@@ -1,0 +1,48 @@
+"""Synthetic cells for the tests of the mathematics."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from speaker_lattice.analysis import Cell, FitSettings
+
+GOLDEN = Path(__file__).parents[1] / "analysis" / "golden"
+EXPECTED = json.loads((GOLDEN / "expected.json").read_text())
+
+QUICK = FitSettings(null_draws=0, bootstrap_draws=0)
+WIDE, TALL = (60, 90), (150, 10)  # (rows, dimensions): the Gram form and the covariance form
+
+
+def golden_pair(case):
+    with np.load(GOLDEN / f"{case}.npz") as data:
+        return tuple(
+            Cell(data[f"{end}_ids"], data[f"{end}_x"], data[f"{end}_y"]) for end in ("source", "target")
+        )
+
+
+def make_ids(n):
+    return [f"c{number:04d}" for number in range(n)]
+
+
+def related_arrays(n, d, seed=0, noise=0.1):
+    """x_S, y_S, x_T, y_T: one map, read through nearly the same contexts, which lie near 6 dimensions."""
+    rng = np.random.default_rng(seed)
+    contexts = rng.normal(size=(n, 6)) @ rng.normal(size=(6, d))
+    W = rng.normal(size=(d, d)) / np.sqrt(d)
+    x_S, x_T = (contexts + noise * rng.normal(size=(n, d)) for _ in range(2))
+    y_S, y_T = (x @ W + noise * rng.normal(size=(n, d)) for x in (x_S, x_T))
+    return x_S, y_S, x_T, y_T
+
+
+def pair_of(x_S, y_S, x_T, y_T):
+    ids = make_ids(len(x_S))
+    return Cell(ids, x_S, y_S), Cell(ids, x_T, y_T)
+
+
+def related_pair(n, d, seed=0):
+    return pair_of(*related_arrays(n, d, seed))
+
+
+def noise_pair(n, d, seed=0):
+    return pair_of(*np.random.default_rng(seed).normal(size=(4, n, d)))
