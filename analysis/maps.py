@@ -71,6 +71,9 @@ class Svd:
     def norm(self) -> float:
         return float(self.values.norm())
 
+    def dots(self, inputs: Rows, images: Rows) -> Tensor:
+        """Each row's part (m) in the Frobenius inner product with the map inputsᵀ images."""
+        return (inputs.inner(self.inputs) * images.inner(self.outputs)) @ self.values
+
     def dot(self, inputs: Rows, images: Rows) -> float:
-        """The Frobenius inner product with the map inputsᵀ images."""
-        return float((inputs.inner(self.inputs) * images.inner(self.outputs)).sum(0) @ self.values)
+        return float(self.dots(inputs, images).sum())

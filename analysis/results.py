@@ -42,6 +42,12 @@ class CeilingFit(Fit):
     reduction: Reduction | None = None
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BatteryFit(Fit):
+    r2: dict[str, float | None]
+    reduction: Reduction | None = None
+
+
 class FitFields(TypedDict):
     n: int
     fitted: bool

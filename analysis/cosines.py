@@ -1,0 +1,74 @@
+"""Cosines between the two cells' own maps: as they stand, after aligning the cells, and of their spectra."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .cell import Cell
+from .maps import Rotation, Svd
+from .results import Fit, fit_fields
+from .rows import Rows
+from .scores import NULL_PERCENTILE
+from .settings import DEFAULT_SETTINGS, FitSettings
+from .split import Split
+from .unit import Unit
+from .workspace import Workspace
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CosineFit(Fit):
+    """`n` counts the paired rows. Under random rotations a cosine has mean 0 and `rotation_null_sd`."""
+
+    raw: float | None = None
+    aligned: float | None = None
+    spectrum: float | None = None
+    rotation_null_sd: float | None = None
+    aligned_null_mean: float | None = None
+    aligned_null_low: float | None = None
+    aligned_null_high: float | None = None
+
+
+def fit_cosines(
+    source: Cell,
+    target: Cell,
+    settings: FitSettings = DEFAULT_SETTINGS,
+    *,
+    rows: Collection[str] | None = None,
+    workspace: Workspace | None = None,
+) -> CosineFit:
+    """Compare W_S and W_T, each fitted on all of its cell's rows (within `rows`), in the full space."""
+    unit = Unit(source, target, replace(settings, basis="ambient"), rows, workspace)
+    if not unit.fitted:
+        return CosineFit(n=unit.n)
+
+    W_S, W_T = (_own_map(unit, cell, rows) for cell in (source, target))
+    norms = W_S.norm * W_T.norm
+    if norms == 0:
+        return CosineFit(**fit_fields(unit))
+
+    (x_S, x_T), (y_S, y_T) = unit.x.splits(unit.whole), unit.y.splits(unit.whole)
+    images = W_S.images
+
+    def aligned(x: Rows, y: Rows) -> float:
+        return W_T.dot(W_S.inputs @ Rotation(x, x_T), images @ Rotation(y, y_T)) / norms
+
+    orders = unit.shuffles(unit.n)[: settings.costly_null_draws]
+    null = [aligned(x_S.train.shuffle(order), y_S.train.shuffle(order)) for order in orders]
+    shared_rank = min(len(W_S.values), len(W_T.values))
+    return CosineFit(
+        **fit_fields(unit),
+        raw=W_T.dot(W_S.inputs, images) / norms if unit.x.is_shared and unit.y.is_shared else None,
+        aligned=aligned(x_S.train, y_S.train),
+        spectrum=float(W_S.values[:shared_rank] @ W_T.values[:shared_rank]) / norms,
+        rotation_null_sd=1 / math.sqrt(unit.x.target.width * unit.y.target.width),
+        aligned_null_mean=float(np.mean(null)) if null else None,
+        aligned_null_low=float(np.percentile(null, 100 - NULL_PERCENTILE)) if null else None,
+        aligned_null_high=float(np.percentile(null, NULL_PERCENTILE)) if null else None,
+    )
+
+
+def _own_map(unit: Unit, cell: Cell, rows: Collection[str] | None) -> Svd:
+    alone = Unit(cell, cell, unit.settings, rows, unit.workspace)
+    return unit.ridge(Split.of(alone.x.source, alone.whole), Split.of(alone.y.source, alone.whole)).svd()

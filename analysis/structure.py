@@ -1,0 +1,139 @@
+"""The structure of the map from one cell's contexts to the other's: which class of map is enough?"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .cell import Cell
+from .correction import Correction, usable_ranks
+from .folds import Fold
+from .linalg import eigh, eye
+from .maps import Rotation, Svd
+from .overlap import Directions
+from .results import BatteryFit, fit_fields, ratio
+from .rows import Rows
+from .scores import Scores, squared_errors
+from .settings import DEFAULT_SETTINGS, FitSettings
+from .spectra import effective_rank, top_directions
+from .split import Split
+from .unit import Unit
+from .workspace import Workspace
+
+OVERLAP_DIRECTIONS = 32
+ALIGNMENT_DIRECTIONS = 8
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StructureFit(BatteryFit):
+    """`r2` lists the classes weakest first. The rest is from the first fold. M is ridge(x_S -> x_T)."""
+
+    first_fold_r2: dict[str, float | None] = field(default_factory=dict)
+    null_mean: dict[str, float | None] = field(default_factory=dict)
+    null_high: dict[str, float | None] = field(default_factory=dict)
+    scale: float | None = None  # c
+    correction_erank: float | None = None  # erank C
+    difference_erank: float | None = None  # erank(M - I)
+    distance_from_identity: float | None = None  # ‖M - I‖ / ‖M‖
+    mean_shift_alignment: float | None = None  # the largest |cosine| of C's top outputs with x̄_T - x̄_S
+    directions: Directions | None = None
+    shuffled_directions: Directions | None = None
+
+
+def fit_structure(
+    source: Cell,
+    target: Cell,
+    settings: FitSettings = DEFAULT_SETTINGS,
+    *,
+    rows: Collection[str] | None = None,
+    workspace: Workspace | None = None,
+) -> StructureFit:
+    """Predict x_T as x̃_S G + x̄_T for each class of G."""
+    unit = Unit(source, target, settings, rows, workspace)
+    if not unit.fitted:
+        return StructureFit(n=unit.n, r2=dict.fromkeys(_class_names([])))
+
+    scores, first, is_shared = Scores(unit, unit.x), unit.folds[0], unit.x.is_shared
+    a, b = unit.x.splits(first)
+    G = Correction.fit(unit, a, b, is_shared)
+    for name, errors in _class_errors(unit, G, a, b, a.train):
+        scores.add(name, errors)
+    for fold in unit.folds[1:]:
+        x_S, x_T = unit.x.splits(fold)
+        for name, errors in _class_errors(
+            unit, Correction.fit(unit, x_S, x_T, is_shared), x_S, x_T, x_S.train
+        ):
+            scores.add(name, errors)
+
+    orders = unit.shuffles(len(first.train))
+    for draw, order in enumerate(orders):
+        shuffled = G.shuffled(order)
+        if draw < settings.costly_null_draws:
+            for name, errors in _class_errors(unit, shuffled, a, b, a.train.shuffle(order.argsort())):
+                scores.add_null(name, errors)
+        else:
+            scores.add_null("full", squared_errors(shuffled.full(a.test) + b.mean, b))
+
+    C, names = G.C.svd(), _class_names(usable_ranks(unit, a, b))
+    difference_erank, distance = _against_identity(unit.ridge(a, b).svd()) if is_shared else (None, None)
+    nulls = {name: scores.null(name) for name in names}
+    return StructureFit(
+        **fit_fields(unit),
+        r2={name: scores.r2(name) for name in names},
+        first_fold_r2={name: scores.first_fold_r2(name) for name in names},
+        null_mean={name: mean for name, (mean, _) in nulls.items()},
+        null_high={name: high for name, (_, high) in nulls.items()},
+        scale=G.c if is_shared else None,
+        correction_erank=effective_rank(C.values),
+        difference_erank=difference_erank,
+        distance_from_identity=distance,
+        mean_shift_alignment=_alignment(C, b.mean - a.mean) if is_shared else None,
+        directions=_directions(unit, first, C),
+        shuffled_directions=_directions(unit, first, G.shuffled(orders[0]).C.svd()) if len(orders) else None,
+        reduction=scores.reduction(),
+    )
+
+
+def _class_names(ranks: list[int]) -> list[str]:
+    return ["translation", "scaled", *(f"rank_{rank}" for rank in ranks), "rotation", "full"]
+
+
+def _class_errors(
+    unit: Unit, G: Correction, a: Split, b: Split, paired: Rows
+) -> Iterator[tuple[str, Tensor]]:
+    """`paired` holds a's training rows in the order that G pairs them with b's."""
+    x, ranks = a.test, usable_ranks(unit, a, b)
+    if unit.x.is_shared:
+        yield "translation", squared_errors(x + b.mean, b)
+        yield "scaled", squared_errors(G.c * x + b.mean, b)
+    if ranks:
+        for rank, errors in zip(ranks, squared_errors(G.truncated(x, ranks) + b.mean, b), strict=True):
+            yield f"rank_{rank}", errors
+    yield "rotation", squared_errors(x @ Rotation(paired, b) + b.mean, b)
+    yield "full", squared_errors(G.full(x) + b.mean, b)
+
+
+def _against_identity(M: Svd) -> tuple[float | None, float | None]:
+    """erank(M - I) and ‖M - I‖ / ‖M‖. Outside the span of M's directions, M - I is just -I."""
+    inputs, outputs = M.inputs.dense(), M.outputs.dense()
+    span = top_directions(Rows.of(torch.cat([inputs, outputs]))).dense()
+    within = (span @ inputs.T * M.values) @ (outputs @ span.T) - eye(len(span), span)
+    values = torch.cat([eigh(within.T @ within)[0].sqrt(), span.new_ones(inputs.shape[1] - len(span))])
+    return effective_rank(values), ratio(float(values.norm()), M.norm)
+
+
+def _alignment(C: Svd, shift: Rows) -> float | None:
+    along = C.outputs.inner(shift)[:ALIGNMENT_DIRECTIONS]
+    return ratio(float(along.abs().max()), shift.energy() ** 0.5) if len(along) else None
+
+
+def _directions(unit: Unit, fold: Fold, C: Svd) -> Directions:
+    ends = []
+    for rows, block in ((C.inputs, unit.x.source), (C.outputs, unit.x.target)):
+        top = rows.mix(eye(len(C.values), C.values)[:OVERLAP_DIRECTIONS]).dense()
+        # Each unit has its own reduced basis, so units can only be compared in the full space.
+        lifted = top if unit.k is None else top @ unit.x.basis(block, fold)[0]
+        ends.append(lifted.cpu().numpy().astype(np.float32))
+    return Directions(*ends)

@@ -1,0 +1,87 @@
+"""The rank sweep: how many directions of correction does each side of the source's map need?"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from .cell import Cell
+from .correction import Correction, usable_ranks
+from .maps import Map
+from .results import BatteryFit, fit_fields
+from .scores import Scores, squared_errors
+from .settings import DEFAULT_SETTINGS, FitSettings
+from .transfer import Transfer
+from .unit import Unit
+from .workspace import Workspace
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SweepFit(BatteryFit):
+    """Keyed `context_<k>` and `answer_<k>`. The null is the ladder's, on the first fold."""
+
+    first_fold_r2: dict[str, float | None] = field(default_factory=dict)
+    null_mean: dict[str, float | None] = field(default_factory=dict)
+    null_high: dict[str, float | None] = field(default_factory=dict)
+
+
+def fit_sweep(
+    source: Cell,
+    target: Cell,
+    settings: FitSettings = DEFAULT_SETTINGS,
+    *,
+    rows: Collection[str] | None = None,
+    workspace: Workspace | None = None,
+) -> SweepFit:
+    """Score x̃_T G_k W + ȳ_T and p G_k + ȳ_T for each rank k. The caller decides which pairs deserve it."""
+    unit = Unit(source, target, settings, rows, workspace)
+    if not unit.fitted:
+        return SweepFit(n=unit.n, r2={})
+
+    scores, names = Scores(unit, unit.y), []
+    for fold in unit.folds:
+        t = Transfer(unit, fold)
+        sweep = _Sweep(t)
+        for name, errors in sweep.errors(t.W):
+            scores.add(name, errors)
+        if fold is unit.folds[0]:
+            names = sweep.context_names + sweep.answer_names
+            for shuffled in t.null_maps():
+                for name, errors in sweep.errors(shuffled):
+                    scores.add_null(name, errors)
+
+    nulls = {name: scores.null(name) for name in names}
+    return SweepFit(
+        **fit_fields(unit),
+        r2={name: scores.r2(name) for name in names},
+        first_fold_r2={name: scores.first_fold_r2(name) for name in names},
+        null_mean={name: mean for name, (mean, _) in nulls.items()},
+        null_high={name: high for name, (_, high) in nulls.items()},
+        reduction=scores.reduction(),
+    )
+
+
+class _Sweep:
+    """Each side's correction leaves the other side as it is, so that side must have shared coordinates."""
+
+    def __init__(self, t: Transfer) -> None:
+        self._t, unit = t, t.unit
+        context_ranks, self._answer_ranks = usable_ranks(unit, t.x_S, t.x_T), usable_ranks(unit, t.y_S, t.y_T)
+        self.context_names = [f"context_{rank}" for rank in context_ranks]
+        self.answer_names = [f"answer_{rank}" for rank in self._answer_ranks]
+        self._contexts = self._answer_side = None
+        if context_ranks and unit.y.is_shared:
+            context_side = Correction.fit(unit, t.x_T, t.x_S, unit.x.is_shared)
+            self._contexts = context_side.truncated(t.x_T.test, context_ranks)
+        if self._answer_ranks and unit.x.is_shared:
+            self._answer_side = Correction.fit(unit, t.y_S, t.y_T, unit.y.is_shared)
+
+    def errors(self, W: Map) -> Iterator[tuple[str, Tensor]]:
+        x, y_T = self._t.x_T.test, self._t.y_T
+        if self._contexts is not None:
+            yield from zip(
+                self.context_names, squared_errors(self._contexts @ W + y_T.mean, y_T), strict=True
+            )
+        if self._answer_side is not None:
+            answers = self._answer_side.truncated(x @ W, self._answer_ranks)
+            yield from zip(self.answer_names, squared_errors(answers + y_T.mean, y_T), strict=True)
