@@ -69,7 +69,7 @@ def _sorted_copy(name: str, values: Any, ids: list[str], order: list[int]) -> Te
     ):
         if rows.any():
             raise ValueError(f"{name} holds {fault}, first in conversation {ids[int(rows.nonzero()[0])]!r}")
-    return matrix[torch.tensor(order, dtype=torch.long)].contiguous()
+    return matrix[torch.tensor(order, dtype=torch.long, device="cpu")].contiguous()
 
 
 def _content_digest(matrix: Tensor, ids: tuple[str, ...]) -> str:

@@ -13,6 +13,7 @@ from .split import Split
 from .unit import Unit
 
 RANKS = (1, 2, 4, 8, 16, 32, 64, 128)
+SMALL_RESIDUAL, ROUNDING = 1e-2, 1e-26  # shares of the target's energy
 
 
 def usable_ranks(unit: Unit, *splits: Split) -> list[int]:
@@ -68,5 +69,8 @@ def _scale_and_residuals(a: Rows, b: Rows, is_shared: bool) -> tuple[float, Rows
         return 0.0, b
     c = ratio(a.dot(b), a.energy()) or 0.0
     residuals = b - c * a
-    # Gram matrices cannot resolve a small difference of large rows, so that one is written out.
-    return c, residuals if residuals.energy() > 1e-2 * b.energy() else Rows.of(residuals.dense())
+    if residuals.energy() > SMALL_RESIDUAL * b.energy():
+        return c, residuals
+    # Gram matrices cannot resolve a small difference of large rows, and mere rounding has no directions.
+    values = residuals.dense()
+    return c, Rows.of(values * (values.square().sum() > ROUNDING * b.energy()))

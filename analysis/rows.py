@@ -18,6 +18,7 @@ class Explicit:
     def __init__(self, vectors: Tensor) -> None:
         self.vectors = vectors
         self.shape = vectors.shape[-2:]
+        self.is_single = vectors.shape[:-1] == (1,)
 
     def dense(self) -> Tensor:
         return self.vectors
@@ -38,6 +39,8 @@ class Explicit:
 
 class Spanned:
     """`weights` (..., m, n) times a span's rows; without weights, those rows themselves, in `order`."""
+
+    is_single = False
 
     def __init__(self, span: Span, weights: Tensor | None = None, order: Tensor | None = None) -> None:
         self.span, self.weights, self.order = span, weights, order
@@ -91,7 +94,8 @@ class Rows:
         terms = dict(self._terms)
         for term, scale in other._terms.items():
             terms[term] = terms.get(term, 0.0) + scale
-        return Rows({term: scale for term, scale in terms.items() if scale} or terms)
+        # A mean that cancels is dropped. Other terms stay even at zero, since they carry the shape.
+        return Rows({term: scale for term, scale in terms.items() if scale or not term.is_single} or terms)
 
     def __sub__(self, other: "Rows") -> "Rows":
         return self + -1.0 * other

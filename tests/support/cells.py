@@ -1,11 +1,21 @@
 """Synthetic cells for the tests of the mathematics."""
 
 import json
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import numpy as np
 
-from speaker_lattice.analysis import Cell, FitSettings
+from speaker_lattice.analysis import (
+    Cell,
+    FitSettings,
+    fit_cell,
+    fit_cosines,
+    fit_ladder,
+    fit_readout,
+    fit_structure,
+    fit_sweep,
+)
 
 GOLDEN = Path(__file__).parents[1] / "analysis" / "golden"
 EXPECTED = json.loads((GOLDEN / "expected.json").read_text())
@@ -46,3 +56,32 @@ def related_pair(n, d, seed=0):
 
 def noise_pair(n, d, seed=0):
     return pair_of(*np.random.default_rng(seed).normal(size=(4, n, d)))
+
+
+def numbers(value):
+    """Every number in a result, flattened; NaN stands for None."""
+    if is_dataclass(value):
+        value = [getattr(value, field.name) for field in fields(value)]
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return np.concatenate([np.empty(0), *map(numbers, value)])
+    return np.empty(0) if isinstance(value, str) else np.ravel(np.asarray(value, dtype=float))
+
+
+def scalars(value):
+    """Every value in a result that is not in an array."""
+    if is_dataclass(value):
+        value = [getattr(value, field.name) for field in fields(value)]
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return [item for part in value for item in scalars(part)]
+    return [] if isinstance(value, np.ndarray) else [value]
+
+
+def fit_target(source, target, settings, **options):
+    return fit_cell(target, settings, **options)
+
+
+EVERY_FIT = (fit_target, fit_ladder, fit_cosines, fit_readout, fit_structure, fit_sweep)

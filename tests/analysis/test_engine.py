@@ -1,0 +1,121 @@
+"""What the speed rests on: sharing, bounded memory, and small matrices."""
+
+import ast
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from speaker_lattice import analysis
+from speaker_lattice.analysis import Cell, FitSettings, Workspace, fit_cell, fit_ladder, fit_map
+from support.cells import EVERY_FIT, QUICK, TALL, WIDE, make_ids, numbers, related_arrays, related_pair
+from support.dense import BENCHMARKS, ShapeRecorder
+
+BRIEF = FitSettings(null_draws=2, bootstrap_draws=5, test_folds=2)
+BASES = ["ambient", "reduced"]
+
+
+def test_a_pair_has_six_regressors_and_later_fits_reuse_them():
+    ids, workspace = make_ids(WIDE[0]), Workspace()
+    x_a, y_a, x_b, y_b = related_arrays(*WIDE)
+    for a, b in ((x_a, x_b), related_arrays(*WIDE, seed=1)[::2]):
+        first, second = Cell(ids, a, y_a), Cell(ids, b, y_b)
+        fit_ladder(first, second, QUICK, workspace=workspace)
+        fit_ladder(second, first, QUICK, workspace=workspace)
+    assert (workspace.computed["block"], workspace.computed["inner fits"]) == (6, 6 * 5)
+
+    for fit in EVERY_FIT:
+        if fit is not analysis.fit_cosines:  # which trains on every row
+            fit(first, second, QUICK, workspace=workspace)
+    assert workspace.computed["inner fits"] == 6 * 5
+
+    fit_ladder(first, related_pair(*WIDE, seed=2)[0], QUICK, workspace=workspace)
+    assert workspace.computed["inner fits"] == 7 * 5
+
+
+@pytest.mark.parametrize("basis", BASES)
+def test_the_cache_never_changes_a_number(basis):
+    (source, target), settings = related_pair(*WIDE), replace(BRIEF, basis=basis)
+    warm, tiny = Workspace(), Workspace(cache_bytes=50_000)
+    for other in (
+        {"seed": 1},
+        {"inner_folds": 2},
+        {"lambdas": (5.0,)},
+        {"null_draws": 3},
+        {"source_rows": "all"},
+    ):
+        fit_ladder(target, source, replace(settings, **other), workspace=warm)
+    fit_ladder(source, target, settings, rows=source.ids[1:], workspace=warm)
+    for fit in EVERY_FIT:
+        expected = numbers(fit(source, target, settings))
+        for workspace in (warm, tiny):
+            found = numbers(fit(source, target, settings, workspace=workspace))
+            np.testing.assert_allclose(found, expected, atol=1e-10)
+    assert 0 < tiny.held_bytes <= 50_000 < warm.held_bytes
+
+
+def test_an_array_changed_in_place_is_not_mistaken_for_the_old_one():
+    x, y, _, _ = related_arrays(*WIDE)
+    ids, workspace = make_ids(len(x)), Workspace()
+    cell = Cell(ids, x, y)
+    before = fit_cell(cell, QUICK, workspace=workspace).ceiling
+    y[:] = y[::-1].copy()
+    assert fit_cell(Cell(ids, x, y), QUICK, workspace=workspace).ceiling < 0.1
+    assert fit_cell(cell, QUICK).ceiling == before > 0.9
+
+
+@pytest.mark.parametrize("basis", BASES)
+@pytest.mark.parametrize(("n", "d", "limit"), [(30, 400, 60), (4000, 8, 512)], ids=["no d x d", "no n x n"])
+def test_no_large_square_matrix_is_formed(n, d, limit, basis):
+    pair, workspace = related_pair(n, d), Workspace()
+    with ShapeRecorder() as recorder:
+        for fit in EVERY_FIT:
+            fit(*pair, replace(BRIEF, basis=basis, test_folds=1), workspace=workspace)
+    assert min(n, d) <= recorder.largest_square <= limit
+
+
+@pytest.mark.parametrize("basis", BASES)
+@pytest.mark.parametrize("shape", [WIDE, TALL])
+def test_every_tensor_is_made_on_the_workspaces_device(shape, basis):
+    # A tensor made without a device lands on "meta" here, and fails as a CPU one would in a CUDA fit.
+    with torch.device("meta"):
+        pair = related_pair(*shape)
+        assert all(fit(*pair, replace(BRIEF, basis=basis, test_folds=1)).fitted for fit in EVERY_FIT)
+        assert fit_map(pair[0]).inputs.device.type == "cpu"
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("basis", BASES)
+@pytest.mark.parametrize("shape", [WIDE, TALL])
+def test_cuda_agrees_with_the_cpu(shape, basis):
+    pair, settings = related_pair(*shape), replace(BRIEF, basis=basis)
+    for fit in EVERY_FIT:
+        cpu, cuda = (numbers(fit(*pair, settings, workspace=Workspace(name))) for name in ("cpu", "cuda"))
+        np.testing.assert_allclose(np.abs(cuda), np.abs(cpu), atol=1e-4)  # a direction's sign is arbitrary
+
+
+def test_only_torch_numpy_and_scipy_are_imported():
+    imported = set()
+    for path in Path(analysis.__file__).parent.glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                imported.update(alias.name.split(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.level != 1:
+                imported.add("." * node.level + (node.module or "").split(".")[0])
+    assert imported - sys.stdlib_module_names == {"numpy", "scipy", "torch"}
+
+
+def test_settings_load_without_torch_or_numpy():
+    code = "from speaker_lattice.analysis import FitSettings\n"
+    code += "import sys; print({'torch', 'numpy'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_benchmark_runs_and_agrees_with_its_baseline():
+    command = [sys.executable, BENCHMARKS / "ladder.py", "--n", "50", "--d", "64"]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    assert float(next(line for line in lines if line.startswith("largest R2")).split()[-1]) < 1e-6
