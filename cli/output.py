@@ -1,0 +1,70 @@
+"""Printing frames. Users' text stays text: in a terminal, and in a spreadsheet."""
+
+import csv
+import json
+import math
+import re
+import sys
+from decimal import Decimal
+from typing import Any
+
+import polars as pl
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_TABLE_ROWS = 1000
+_CELL_WIDTH = 100
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def visible(text: str) -> str:
+    """Control characters as escapes, so that none reaches the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def print_frame(frame: pl.DataFrame, output_format: str = "table") -> None:
+    if output_format == "json":
+        print(json.dumps([_json_value(row) for row in frame.iter_rows(named=True)], default=str))
+    elif output_format == "csv":
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerows([_csv_value(value) for value in row] for row in [frame.columns, *frame.iter_rows()])
+    else:
+        _print_table(frame)
+
+
+def _json_value(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _json_value(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_json_value(item) for item in value]
+    if isinstance(value, Decimal):
+        return int(value) if value == int(value) else float(value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _csv_value(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return json.dumps(_json_value(value), default=str)
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+def _print_table(frame: pl.DataFrame) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name, kind in frame.schema.items():
+        table.add_column(Text(visible(name)), justify="right" if kind.is_numeric() else "left")
+    for row in frame.head(_TABLE_ROWS).iter_rows():
+        table.add_row(*(Text(_cell(value)) for value in row))
+    # A wide table keeps its width: squeezed into the terminal's, its numbers would be cut.
+    Console(width=1_000_000).print(table)
+    if len(frame) > _TABLE_ROWS:
+        print(f"Showing {_TABLE_ROWS:,} of {len(frame):,} rows; --format csv gives all.", file=sys.stderr)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.3e}"
+    text = "NULL" if value is None else visible(str(value))
+    return text if len(text) <= _CELL_WIDTH else text[: _CELL_WIDTH - 1] + "…"

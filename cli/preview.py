@@ -1,0 +1,49 @@
+"""`lattice preview`: what the models will read, and where the slots fall."""
+
+from itertools import pairwise
+
+from ..errors import LatticeError
+from ..models.lineup import Lineup
+from ..study.files import BUNDLED
+from ..study.study import Study
+from ..text.corpus import draw_sample, resolve_sources
+from ..text.render import Render, Renderer
+from .output import visible
+
+_STAND_IN = "(The generated turn goes here.)"
+
+
+def show_preview(study: Study) -> None:
+    sources = resolve_sources(study.corpus.files or [str(BUNDLED / "demo_conversations.jsonl")])
+    lineup = Lineup(study, "cpu")
+    language = study.corpus.language or None
+    sample = draw_sample(sources, size=1, seed=study.seed, language=language, screen=lineup.screen)
+    row = next((row for row in sample.rows if row.status == "kept"), None)
+    if row is None:
+        raise LatticeError(
+            "No conversation passes the filters: see `lattice corpus FILE` and corpus.token_budget."
+        )
+    u1, a1, u2 = ((turn or "").strip() for turn in (row.u1, row.a1, row.u2))
+    print(visible(f"Conversation {row.id} of {row.corpus}. A slot's tokens are shown as ⟦slot: tokens⟧."))
+    for cell, renderer in lineup.renderers.items():
+        turn = u2 if study.condition(cell.condition).identity.turn == "real_user" else _STAND_IN
+        render = renderer.with_turn(renderer.prompt(renderer.earlier_turns(u1, a1, u2)), turn)
+        note = "; the template takes no system message, so the header joins the first user turn"
+        print(f"\n== {cell} ({len(render.token_ids)} tokens{note * renderer.layout.header_in_user_turn})")
+        print(_marked(renderer, render, study.captured_slots))
+
+
+def _marked(renderer: Renderer, render: Render, slots: list[str]) -> str:
+    spans = sorted(((*render.slots[slot], slot) for slot in slots), key=lambda span: (span[0], -span[1]))
+    edges = sorted({0, len(render.token_ids), *(edge for span in spans for edge in span[:2])})
+    text = ""
+    for start, stop in pairwise(edges):
+        piece = renderer.encoder.decode(render.token_ids[start:stop])
+        in_a_slot = any(first <= start < last for first, last, _ in spans)
+        text += "".join(f"⟦{slot}:" for first, _, slot in spans if first == start)
+        text += "\n".join(visible(line) for line in piece.split("\n")).replace(
+            "\n", "\\n" if in_a_slot else "\n"
+        )
+        text += "⟧" * sum(last == stop for _, last, _ in spans)
+        text += "\n" * (in_a_slot and piece.endswith("\n"))
+    return text

@@ -1,0 +1,129 @@
+"""What a run prints at its end, and `lattice status`."""
+
+import shlex
+import textwrap
+from pathlib import Path
+
+import polars as pl
+
+from ..sql.lake import Snapshot
+from ..storage.folder import check_lake
+from ..storage.location import lake_path
+from ..storage.writer import is_being_written
+from .output import print_frame, visible
+
+_HEADLINE = """select model, layer, target_slot as target, basis, arm, pair_class as change, pairs,
+        format('{:.0f}', median_n) as n,
+        format('{:.2f}', ceiling) || if(ceilings_clear_zero, '', '?') as ceiling,
+        format('{:.2f}', recovery_4)
+            || coalesce(format(' [{:.2f}, {:.2f}]', recovery_4_low, recovery_4_high), '') as "rung 4",
+        format('{:.2f}', recovery_9)
+            || coalesce(format(' [{:.2f}, {:.2f}]', recovery_9_low, recovery_9_high), '') as "rung 9",
+        coalesce(format('{:.2f}', additive_9), '') as additive
+    from headline where study = $study"""
+
+_HOW_TO_READ = (
+    "Each figure is the median share of the ceiling that a source's map recovers, with its 95% interval. "
+    "Rung 4 refits only the means. Rung 9 also learns a map on each side, so alone it does not prove that "
+    "the map is the same. Additive is identity + framing - 1, at rung 9."
+)
+
+_PROGRESS = """select stage, sum(finished)::bigint as finished, sum(planned)::bigint as planned from (
+        select study, stage, finished, planned from row_coverage
+        union all select study, battery || ' fits', finished, planned from coverage
+    ) where study = $study group by stage
+    order by list_position(['prompt', 'completion', 'judgement', 'render', 'capture', 'cell fits'], stage),
+        stage"""
+
+
+def show_summary(root: Path, study: str) -> None:
+    with Snapshot(root) as lake:
+        run = lake.sql("from latest_runs where study = $study", {"study": study}).row(0, named=True)
+        seconds = (run["ended_at"] - run["started_at"]).total_seconds()
+        computed = f"{run['rows_computed']:,} new rows" if run["rows_computed"] else "nothing to compute"
+        print(f"\n{visible(study)}: {run['state']} in {seconds:.0f} s, {computed}.\n")
+        if run["state"] == "finished":
+            _show_headline(lake, study)
+        else:
+            print_frame(lake.sql(_PROGRESS, {"study": study}))
+        _show_warnings(lake, study)
+    _show_next_steps(root, run["state"] == "finished", imported=run["sample_key"] is None)
+
+
+def show_status(root: Path) -> None:
+    check_lake(root)
+    with Snapshot(root) as lake:
+        runs = lake.sql("from latest_runs order by started_at")
+        if runs.is_empty():
+            print("The lake has no runs yet.")
+        for run in runs.iter_rows(named=True):
+            state = run["state"]
+            is_newest = run["started_at"] == runs["started_at"].max()
+            if state == "running" and not (is_newest and is_being_written(root)):
+                state = "killed"
+            note = "" if run["run_finished"] else " Its results are unfinished."
+            print(f"{visible(run['study'])}: {state}, started {run['started_at']:%Y-%m-%d %H:%M %Z}.{note}")
+            if run["error"]:
+                _paragraph(run["error"].partition("\n")[0], "  ")
+            print_frame(lake.sql(_PROGRESS, run))
+            _show_warnings(lake, run["study"])
+            print()
+
+
+def _show_headline(lake: Snapshot, study: str) -> None:
+    rows = lake.sql(_HEADLINE, {"study": study})
+    if rows.is_empty():
+        _paragraph(
+            "No headline: it needs a valid pair into assistant_chat from another non-user condition, "
+            "with enough rows and a ceiling above zero."
+        )
+    else:
+        rows = rows.with_columns(pl.col("layer").cast(pl.String).replace("-1", "not stated"))
+        fixed = [name for name in ("model", "layer", "target", "basis") if rows[name].n_unique() == 1]
+        context = ", ".join(f"{name} {rows[name][0]}" for name in fixed)
+        print(
+            visible(
+                f"Transfer into assistant_chat ({context})" if context else "Transfer into assistant_chat"
+            )
+        )
+        print_frame(rows.drop(fixed))
+        doubt = (
+            " A ? marks ceilings whose intervals do not all clear zero."
+            * rows["ceiling"].str.contains("?", literal=True).any()
+        )
+        print()
+        _paragraph(_HOW_TO_READ + doubt)
+    query = "select status, count(*) as n from pair_digest where study = $study group by all order by n desc"
+    counts = lake.sql(query, {"study": study})
+    if len(counts):
+        print(
+            f"\n{counts['n'].sum():,} ladder units: " + ", ".join(f"{n:,} {s}" for s, n in counts.iter_rows())
+        )
+
+
+def _show_warnings(lake: Snapshot, study: str) -> None:
+    query = (
+        "select message from warnings where study = $study and not blocking order by checked_at, expectation"
+    )
+    messages = lake.sql(query, {"study": study})["message"]
+    if len(messages):
+        print("\nWarnings")
+    for message in messages:
+        _paragraph(message, "  - ")
+
+
+def _show_next_steps(root: Path, finished: bool, imported: bool) -> None:
+    lake = "" if root == lake_path(None) else f" --lake {shlex.quote(str(root))}"
+    print("\nTry next")
+    if finished:
+        print(f'  lattice sql{lake} "select source, target, arm, ceiling, rung, status from pair_digest"')
+    else:
+        print("  the same command without --through, which carries on from here")
+    if not imported:
+        print(f'  lattice sql{lake} "select cell, status, turn from turns limit 20"')
+        print("  lattice init    # a study file for your own corpus and models")
+
+
+def _paragraph(text: str, lead: str = "") -> None:
+    indents = {"initial_indent": lead, "subsequent_indent": " " * len(lead)}
+    print(textwrap.fill(visible(text), 100, break_long_words=False, break_on_hyphens=False, **indents))

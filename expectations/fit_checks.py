@@ -1,0 +1,119 @@
+"""Checks on captured vectors and on what was fitted to them."""
+
+from .check import REPORT_A_BUG, Check
+
+CELLS_HAVE_OWN_VECTORS = Check(
+    "cells_have_own_vectors",
+    "select cell || ' and ' || other_cell as subject, shared_share as value, * from shared_vectors"
+    " where study = $study",
+    "they hold the same {slot} vector in {shared_share:.0%} of their rows, as in {example_id}.",
+    "One is a copy of the other. If this is deliberate, add its condition to checks.controls.",
+    at_most=0.5,
+    may_be_empty=True,
+)
+
+ARMS_ARE_VALID = Check(
+    "arms_are_valid",
+    """select model || '/' || condition || ' ' || arm as subject, *,
+        (arm_invalid and not is_control)::int as value, round(identity_r2, 4) as rounded_r2
+    from arm_validity where study = $study""",
+    "the arm is construct-invalid ({invalid_reason}); identity+bias scores R² {rounded_r2} on {target_slot}.",
+    'Use an input from before the turn. If it is deliberate, add "{condition}:{arm}" to checks.controls.',
+)
+
+POSITIONS_ARE_VERIFIED = Check(
+    "positions_are_verified",
+    """select 'imported activations' as subject, count(*) filter (not position_verified) as value
+    from arm_validity where study = $study""",
+    "{value} arms have no token positions, so nothing shows that the input comes before the target.",
+    "Check that where they were captured.",
+    blocking=False,
+)
+
+STATUSES_ARE_SOUND = Check(
+    "statuses_are_sound",
+    """select target_model || ' ' || source || ' -> ' || target || ' ' || arm as subject, status,
+        (not coalesce(case status
+            when 'reconciled' then isfinite(ceiling) and ceiling > 0 and rung between 1 and 9
+            when 'unreconciled' then isfinite(ceiling) and ceiling > 0 and rung is null and isfinite(r2_9)
+            when 'invalid_arm' then true
+            else rung is null
+        end, false))::int as value
+    from pair_digest where study = $study""",
+    "its status, {status}, does not follow from a defined ceiling and R².",
+    REPORT_A_BUG,
+    may_be_empty=True,
+)
+
+_EDGE = """select 'the λ grid' as subject, sum(lambdas_at_{edge}_edge) / sum(lambda_count) as value,
+        lambda_low - {down} as low, lambda_high + {up} as high, any_value(grid_size) + 6 as count
+    from (
+        select study, settings_id, ceiling, columns('^lambda') from cell_digest
+        union all select study, settings_id, ceiling, columns('^lambda') from pair_digest
+    ) join (select * rename (lambda_count as grid_size) from fit_settings) using (study, settings_id)
+    where study = $study and ceiling is not null group by settings_id, lambda_low, lambda_high"""
+_WIDEN = "--set 'fit.lambdas={{low={low:g}, high={high:g}, count={count}}}' widens it"
+
+LAMBDAS_BELOW_HIGH_EDGE = Check(
+    "lambdas_below_high_edge",
+    _EDGE.format(edge="high", down=0, up=3),
+    "{value:.0%} of the ridge fits chose its largest value.",
+    _WIDEN + "; a fit that finds no signal chooses the largest of any grid.",
+    at_most=0.05,
+    blocking=False,
+    may_be_empty=True,
+)
+
+LAMBDAS_ABOVE_LOW_EDGE = Check(
+    "lambdas_above_low_edge",
+    _EDGE.format(edge="low", down=3, up=0),
+    "{value:.0%} of the ridge fits chose its smallest value.",
+    _WIDEN + "; a fit with almost no noise chooses the smallest of any grid.",
+    at_most=0.05,
+    blocking=False,
+    may_be_empty=True,
+)
+
+NO_DIMENSION_DOMINATES = Check(
+    "no_dimension_dominates",
+    """select model || '/' || condition as subject, target_slot,
+        coalesce(max(top_dimension_share), 0) as value
+    from cell_digest where study = $study group by all""",
+    "one dimension holds {value:.0%} of the variance of {target_slot}.",
+    "Its R² is mostly about that dimension; compare another layer or target slot.",
+    at_most=0.2,
+    blocking=False,
+)
+
+UNITS_HAVE_ENOUGH_ROWS = Check(
+    "units_have_enough_rows",
+    """select 'the ' || battery || ' fits' as subject, sum(finished - fitted)::int as value,
+        sum(planned)::int as planned
+    from coverage where study = $study group by battery""",
+    "{value} of {planned} units have fewer rows than fit.min_rows, and were not fitted.",
+    "Use more conversations.",
+    blocking=False,
+)
+
+HEADLINE_CEILINGS_CLEAR_ZERO = Check(
+    "headline_ceilings_clear_zero",
+    """select target_model || ' ' || arm || ' ' || target_slot as subject,
+        count(*) filter (not ceiling_clears_zero) as value, count(*) as pairs
+    from pair_digest
+    where study = $study and target = 'assistant_chat' and source_model = target_model
+        and not source_is_user and not is_control and status <> 'too_few_rows'
+    group by all""",
+    "{value} of its {pairs} pairs into assistant_chat have a ceiling whose 95% interval does not clear zero.",
+    "A share of such a ceiling means little: use more conversations, another layer, or turn_mean.",
+    blocking=False,
+    may_be_empty=True,
+)
+
+RUNGS_CLEAR_THEIR_NULL = Check(
+    "rungs_clear_their_null",
+    """select 'the ladder' as subject, count(*) filter (not rung_clears_null) as value, count(*) as pairs
+    from pair_digest where study = $study and status = 'reconciled'""",
+    "{value} of {pairs} reconciled pairs do no better at their rung than a shuffled source map.",
+    "Those have rung_clears_null = false in pair_digest; do not read them as transfer.",
+    blocking=False,
+)

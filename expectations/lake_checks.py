@@ -1,0 +1,84 @@
+"""Checks that the lake holds what was planned, once."""
+
+from .check import REPORT_A_BUG, Check
+
+_SAMPLED = "(select count(*) as sampled from sampled_conversations where study = $study and status = 'kept')"
+
+UNIQUE_KEYS = Check(
+    "unique_keys",
+    "select table_name as subject, repeated_keys as value, example_key from key_counts",
+    "{value} keys are stored more than once, such as ({example_key}).",
+    "Something else wrote to the lake: restore that table's earlier version, or use a new --lake.",
+)
+
+ROWS_COVERED = Check(
+    "rows_covered",
+    """select model || '/' || condition as subject, abs(planned - finished) as value, *
+    from row_coverage where study = $study""",
+    "{finished} of its {planned} planned {stage} rows are in the lake.",
+    "Run the study again to compute the rest.",
+)
+
+UNITS_COVERED = Check(
+    "units_covered",
+    """select battery || ' ' || target_model || ' ' || arm as subject, abs(planned - finished) as value, *
+    from coverage where study = $study""",
+    "{finished} of {planned} planned units are in the lake.",
+    "Run the study again to compute the rest.",
+)
+
+SAMPLE_HAS_ROWS = Check(
+    "sample_has_rows",
+    """select 'the corpus' as subject, (count(*) filter (status = 'kept') = 0)::int as value,
+        coalesce(string_agg(row_count || ' ' || status, ', '), 'it is empty') as reasons
+    from corpus_digest where study = $study""",
+    "no conversation was kept ({reasons}).",
+    "`lattice corpus FILE` shows each row's status; for over_token_budget, raise corpus.token_budget.",
+)
+
+SAMPLE_RECONCILES = Check(
+    "sample_reconciles",
+    f"""select 'the corpus' as subject, coalesce(sum(row_count), 0)::int as counted,
+        abs(counted - sampled) as value, sampled
+    from {_SAMPLED} left join corpus_digest on study = $study and status = 'kept' group by sampled""",
+    "{counted} conversations were counted as kept, but {sampled} are stored.",
+    REPORT_A_BUG,
+)
+
+SAMPLE_IS_FULL = Check(
+    "sample_is_full",
+    f"""select 'the corpus' as subject, (resolved_study ->> '$.corpus.size')::int as wanted, sampled,
+        coalesce(wanted - sampled, 0) as value
+    from latest_runs, {_SAMPLED} where study = $study""",
+    "only {sampled} of the {wanted} conversations asked for passed the filters.",
+    "`lattice sql 'from corpus_digest'` says why; add files, or raise corpus.token_budget.",
+    blocking=False,
+)
+
+CORPUS_IS_READABLE = Check(
+    "corpus_is_readable",
+    """select corpus as subject, if(status = 'unreadable', row_count, 0) as value, problems
+    from corpus_digest where study = $study""",
+    "{value} rows could not be read: {problems}",
+    "They were left out; mend those lines to include them.",
+    blocking=False,
+    may_be_empty=True,
+)
+
+TURNS_RECONCILE = Check(
+    "turns_reconcile",
+    f"""select cell as subject, kept + rejected + no_verdict + set_aside as decided_rows, sampled,
+        abs(sampled - decided_rows) as value
+    from yields, {_SAMPLED} where study = $study""",
+    "{decided_rows} of {sampled} conversations have a final status.",
+    "Run the study again to compute the rest.",
+)
+
+VECTORS_ARE_FINITE = Check(
+    "vectors_are_finite",
+    """select cell as subject, count(*) filter (not finite) as value,
+        min(conversation_id) filter (not finite) as example_id
+    from captured_vectors where study = $study group by cell, seed""",
+    "{value} vectors hold NaN or infinity, as in conversation {example_id}.",
+    'float16 overflows in some models: set the model\'s dtype to "bfloat16" or "float32".',
+)

@@ -1,0 +1,134 @@
+"""Checks on prompts and turns, made before anything is spent on capturing them."""
+
+from .check import REPORT_A_BUG, THIS_CELL, Check
+
+_DECLARE = 'If that is deliberate, add "{condition}" to checks.controls.'
+_DROPPED = f"""select conversation_id, coalesce(reason, status) as dropped_as, turn from turns
+    where {THIS_CELL} and status not in ('kept', 'not_generated', 'not_judged') order by position"""
+_PROMPTS = """from row_keys join cells using (study, model, condition, seed)
+    join renders on prompt_key = renders.key where study = $study group by all"""
+
+PROMPTS_END_CLEANLY = Check(
+    "prompts_end_cleanly",
+    f"""select cell as subject, seed, count(*) filter (ends_with(text, ' ')) as value,
+        min(conversation_id) filter (ends_with(text, ' ')) as example_id {_PROMPTS}""",
+    "{value} prompts end in a space, which would fuse with the turn's first word, as in {example_id}.",
+    "End the framing's openings with a label or a quotation mark; `lattice preview` shows them.",
+)
+
+SPEAKER_IS_RIGHT = Check(
+    "speaker_is_right",
+    f"""select cell as subject, seed, user_opening,
+        count(*) filter (user_opening <> '' and ends_with(text, user_opening) <> is_user) as value
+    {_PROMPTS}""",
+    "{value} prompts open the target turn as the wrong speaker's (the user's opening is {user_opening!r}).",
+    "Give the user and the responder different names and openings; `lattice preview` shows them.",
+)
+
+TEXTS_ARE_NOT_CONSTANT = Check(
+    "texts_are_not_constant",
+    """select cell as subject, (is_constant and not is_control)::int as value, *
+    from text_variety where study = $study and text_name <> 'u1'""",
+    "{commonest_share:.0%} of its rows have the same {text_name}, {commonest_text!r:.80}.",
+    "A constant leaves nothing to predict: check the corpus and the framing. " + _DECLARE,
+)
+
+TEXTS_ARE_VARIED = Check(
+    "texts_are_varied",
+    """select cell as subject, if(is_control, 0, 1 - distinct_share) as value, *
+    from text_variety where study = $study and text_name <> 'u1'""",
+    "only {distinct_share:.0%} of its {text_name} texts are distinct; many are {commonest_text!r:.80}.",
+    "Repeated texts make a ceiling easier to reach; read them in the `turns` view.",
+    at_most=0.2,
+    blocking=False,
+)
+
+YIELD_CAN_REACH_FLOOR = Check(
+    "yield_can_reach_floor",
+    """select cell as subject, if(is_control, 0, coalesce(yield_floor - yield_high, 1)) as value, *
+    from yields where study = $study""",
+    "it kept {kept} of {decided} turns, so its yield is at most {yield_high:.2f} (95% bound), "
+    "under the floor of {yield_floor:.2f}.",
+    "Change the framing or the model, or lower checks.yield_floor; the turns so far will be reused.",
+    examples=_DROPPED,
+)
+
+YIELD_REACHES_FLOOR = Check(
+    "yield_reaches_floor",
+    """select cell as subject, if(is_control, 0, coalesce(yield_floor - yield, 1)) as value, *
+    from yields where study = $study""",
+    "it kept {kept} of {decided} turns, under the floor of {yield_floor:.2f}.",
+    "Its pairs have fewer rows; the `turns` view gives each dropped turn and the reason.",
+    blocking=False,
+    examples=_DROPPED,
+)
+
+CELL_HAS_ROWS = Check(
+    "cell_has_rows",
+    "select cell as subject, (kept = 0)::int as value, * from yields where study = $study",
+    "it has no kept turn.",
+    "Change its framing or model, or take {condition} out of `conditions`.",
+    examples=_DROPPED,
+)
+
+VERDICTS_MATCH_TURNS = Check(
+    "verdicts_match_turns",
+    """select cell as subject, seed, count(*) filter (judged_hash <> md5(turn)) as value,
+        min(conversation_id) filter (judged_hash <> md5(turn)) as example_id
+    from turns where study = $study group by all""",
+    "{value} turns carry a verdict that was given to another text, as in {example_id}.",
+    REPORT_A_BUG,
+)
+
+SPANS_HOLD_TURNS = Check(
+    "spans_hold_turns",
+    """select cell as subject, model, condition, seed,
+        count(*) filter (
+            turns.status = 'kept' and nfc_normalize(span_text) is distinct from nfc_normalize(turn)
+        ) as value
+    from turns left join renders on render_key = renders.key where study = $study group by all""",
+    "in {value} rows the tokens to capture do not spell the stored turn.",
+    "`lattice preview` shows how this tokenizer splits a turn; please report it.",
+    examples=f"""select conversation_id, turn, span_text
+        from turns left join renders on render_key = renders.key
+        where {THIS_CELL} and turns.status = 'kept' and span_text is distinct from turn""",
+)
+
+INPUTS_PRECEDE_TARGETS = Check(
+    "inputs_precede_targets",
+    """select cell || ' ' || arm as subject, if(is_control, 0, late_inputs) as value, *
+    from arm_positions where study = $study""",
+    "the arm is construct-invalid: in {late_inputs} of {n} rows its token is not before the turn that "
+    "{target_slot} reads, as in {example_id}.",
+    'Use prefix or context in fit.arms. If this is deliberate, add "{arm}" to checks.controls.',
+    may_be_empty=True,
+)
+
+CELLS_HAVE_OWN_TURNS = Check(
+    "cells_have_own_turns",
+    "select cell || ' and ' || other_cell as subject, shared_share as value, * from shared_turns"
+    " where study = $study and shared_rows > 1",
+    "they hold the same turn in {shared_share:.0%} of their rows, as in {example_id}.",
+    "Check that they differ in `lattice preview`. If this is deliberate, add one to checks.controls.",
+    at_most=0.5,
+    may_be_empty=True,
+)
+
+TURNS_END_BY_THEMSELVES = Check(
+    "turns_end_by_themselves",
+    "select cell as subject, coalesce(capped_share, 0) as value from yields where study = $study",
+    "{value:.0%} of its turns were cut at the length cap.",
+    "Their turn_end is mid-sentence; raise generation.max_new_tokens to measure whole turns.",
+    at_most=0.2,
+    blocking=False,
+)
+
+TURNS_HAVE_ONE_SPEAKER = Check(
+    "turns_have_one_speaker",
+    "select cell as subject, coalesce(speaker_label_share, 0) as value, * from yields where study = $study",
+    "{value:.0%} of its turns run on into a speaker's label.",
+    "Add that label to the framing's stop strings.",
+    at_most=0.05,
+    blocking=False,
+    examples=f"select conversation_id, turn from turns where {THIS_CELL} and holds_speaker_label",
+)

@@ -1,0 +1,46 @@
+"""The capture stage."""
+
+from itertools import product
+
+import polars as pl
+import pyarrow as pa
+
+from ..models.lineup import Lineup
+from ..storage.keys import stage_key
+from ..storage.text_tables import ACTIVATION_INDEX
+from ..study.conditions import CellId
+from ..tasks.capture import capture_shard
+from .run import Run
+from .stages import compute_missing, with_keys
+
+_SHARD_ROWS = 512
+
+
+def capture_vectors(run: Run, lineup: Lineup) -> None:
+    kept = run.rows_by_cell(
+        """select model, condition, seed, conversation_id, render_key from turns
+        where study = $study and status = 'kept' order by position"""
+    )
+    wanted = {}
+    for cell, rows in kept.items():
+        model = lineup.checkpoints[cell.model].fingerprint
+        keys = [stage_key("capture", model, render) for render in rows["render_key"]]
+        wanted[cell] = with_keys(run, "capture", cell, rows, keys)
+
+    stored = run.sql(
+        """select key, list(distinct layer || ' ' || slot) as vectors from captured_vectors
+        where study = $study group by key"""
+    )
+    needed = {
+        f"{layer} {slot}": (layer, slot)
+        for layer, slot in product(run.study.captured_layers, run.study.captured_slots)
+    }
+    lacking = {key: needed.keys() - vectors for key, vectors in stored.iter_rows()}
+
+    def capture_lacking(cell: CellId, shard: pl.DataFrame) -> pa.Table:
+        names = {name for key in shard["key"] for name in lacking.get(key, needed)}
+        layers, slots = (sorted({needed[name][part] for name in names}) for part in (0, 1))
+        return capture_shard(run.root, lineup, cell, shard, layers, slots)
+
+    whole = {key for key, names in lacking.items() if not names}
+    compute_missing(run, "rows", ACTIVATION_INDEX, wanted, capture_lacking, _SHARD_ROWS, whole)

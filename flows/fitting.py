@@ -1,0 +1,95 @@
+"""The two fit stages: cells first, since an invalid arm shows there, then pairs."""
+
+from itertools import groupby
+
+from ..storage.keys import digest, stage_key
+from ..storage.plan_tables import PLANNED_SETTINGS, PLANNED_UNITS
+from ..study.conditions import CellId
+from ..study.settings import FitOptions
+from ..study.units import CellRows, Unit, plan_units
+from ..tasks.batteries import BATTERIES
+from ..tasks.fit import Vectors, fit_units
+from .progress import progress
+from .run import Run
+from .stages import run_stage
+
+
+def fit_stages(run: Run, layers: list[int]) -> None:
+    units, vectors = _plan(run, layers), Vectors(run.root, run.label, run.device)
+    cell_units = {key: unit for key, unit in units.items() if unit.battery == "cell"}
+    run_stage(run, "cell fits", lambda: _fit_missing(run, vectors, cell_units))
+    run_stage(run, "fit", lambda: _fit_missing(run, vectors, units))
+
+
+def _fit_missing(run: Run, vectors: Vectors, units: dict[str, Unit]) -> None:
+    stored = set().union(*(run.stored_keys(battery.table) for battery in BATTERIES.values()))
+    missing = [key for key in units if key not in stored]
+
+    def task_name(key: str) -> str:
+        unit = units[key]
+        return f"{' and '.join(map(str, sorted({unit.source, unit.target})))}, layer {unit.layer}"
+
+    with progress("units", len(missing)) as advance:
+        for name, keys in groupby(missing, task_name):
+            shard = {key: units[key] for key in keys}
+            run.store(fit_units(vectors, name, shard))
+            advance(len(shard))
+
+
+def _plan(run: Run, layers: list[int]) -> dict[str, Unit]:
+    cells = _cell_rows(run)
+    units, rows = {}, []
+    for unit in plan_units(run.study, cells, layers):
+        contents = [cells[unit.source].content_key, cells[unit.target].content_key]
+        slots = [unit.layer, unit.arm, unit.target_slot]
+        key = stage_key("fit", unit.battery, contents, slots, unit.settings, unit.basis, unit.row_limit)
+        units[key] = unit
+        rows.append(
+            {
+                "plan_id": run.plan_id,
+                "settings_id": _settings_id(unit.options),
+                **{name: getattr(unit, name) for name in ("battery", "layer", "arm", "target_slot", "basis")},
+                **_end("source", unit.source),
+                **_end("target", unit.target),
+                "subset": "all",
+                "key": key,
+            }
+        )
+    options = run.study.fit.options
+    settings = {
+        "plan_id": run.plan_id,
+        "settings_id": _settings_id(options),
+        **options.model_dump(exclude={"lambdas"}),
+        **{f"lambda_{name}": value for name, value in options.lambdas},
+    }
+    run.store(
+        [
+            (table.name, table.from_rows(new))
+            for table, new in ((PLANNED_SETTINGS, [settings]), (PLANNED_UNITS, rows))
+        ]
+    )
+    return units
+
+
+def _cell_rows(run: Run) -> dict[CellId, CellRows]:
+    captured = run.rows_by_cell(
+        """select model, condition, seed, conversation_id, capture_key, slots
+        from row_keys join cells using (study, model, condition, seed)
+        where study = $study and capture_key is not null order by conversation_id"""
+    )
+    return {
+        cell: CellRows(
+            frozenset(rows["conversation_id"]),
+            frozenset(rows["slots"][0]),
+            digest(rows.select("conversation_id", "capture_key").rows()),
+        )
+        for cell, rows in captured.items()
+    }
+
+
+def _end(side: str, cell: CellId) -> dict[str, str | int]:
+    return {f"{side}_model": cell.model, side: cell.condition, f"{side}_seed": cell.seed}
+
+
+def _settings_id(options: FitOptions) -> str:
+    return digest(options.model_dump())[:8]

@@ -1,0 +1,97 @@
+"""Fitting activations that were made elsewhere."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import get_args
+
+import polars as pl
+from prefect import flow
+
+from ..errors import LatticeError
+from ..models.checkpoint import resolve_device
+from ..storage.imported import ActivationFile, find_activation_files
+from ..storage.keys import stage_key
+from ..storage.text_tables import ACTIVATION_INDEX
+from ..study.conditions import CellId, Slot
+from ..study.files import apply_overrides
+from ..study.study import Study
+from ..tasks.capture import import_file
+from .cells import plan_cells
+from .fitting import fit_stages
+from .progress import progress, say
+from .record import Inputs, open_run
+from .run import Run
+from .stages import run_stage, with_keys
+
+UNSTATED_LAYER = -1
+
+
+def fit_folder(folder: Path, overrides: Sequence[str], root: Path) -> str:
+    """Returns the study's name in the lake."""
+    folder = folder.expanduser().resolve()
+    files = find_activation_files(folder, get_args(Slot))
+    study = _study_for(folder, files, overrides)
+    cells = {CellId(file.model, file.condition, study.seed): file for file in files}
+    study.check_controls(list(cells))
+    layer = study.fitted_layers[0] if study.fitted_layers else UNSTATED_LAYER
+    inputs = Inputs(str(folder), {str(cell): file.checksum for cell, file in cells.items()})
+
+    with open_run(root, study, resolve_device(study.device), inputs) as run:
+
+        @flow(name="imported study", flow_run_name=lambda: run.label)
+        def imported_flow() -> None:
+            run_stage(run, "capture", lambda: _import(run, cells, layer))
+            fit_stages(run, [layer])
+
+        say(f"Fitting {run.label} on {run.device}, into {root}")
+        imported_flow()
+    return run.label
+
+
+def _study_for(folder: Path, files: list[ActivationFile], overrides: Sequence[str]) -> Study:
+    """Arms and targets default to what the files have. A file may lack some, but must have one of each."""
+    present = {slot for file in files for slot in file.slots}
+    arms = [slot for slot in ("prefix", "context") if slot in present] or ["prefix", "context"]
+    targets = [slot for slot in ("turn_end", "turn_mean") if slot in present][:1] or ["turn_end"]
+    study = apply_overrides({"name": folder.name, "fit": {"arms": arms, "targets": targets}}, overrides)
+    for key, slots in (("fit.arms", study.fit.arms), ("fit.targets", study.fit.targets)):
+        for file in files:
+            if set(slots).isdisjoint(file.slots):
+                raise LatticeError(
+                    f"{file.path} has {file.slots}, and none of {slots}: add one, or set {key}."
+                )
+        for slot in set(slots) - present:
+            raise LatticeError(f"No file in {folder} has {slot}: take it out of {key}.")
+    if len(study.fitted_layers) > 1:
+        raise LatticeError(
+            "A folder of activations holds one layer: give fit.layers one number, as its label."
+        )
+    for key in study.model_fields_set & {
+        "conditions",
+        "corpus",
+        "models",
+        "generation",
+        "simulator",
+        "judge",
+    }:
+        raise LatticeError(
+            f"--set {key}: the files decide that; `lattice fit` takes fit.* and checks.* keys."
+        )
+    return study
+
+
+def _import(run: Run, cells: Mapping[CellId, ActivationFile], layer: int) -> None:
+    plan_cells(
+        run, {c: {"turn_source": "imported", "slots": f.slots, "layers": [layer]} for c, f in cells.items()}
+    )
+    stored, missing = run.stored_keys(ACTIVATION_INDEX), {}
+    for cell, file in cells.items():
+        keys = [stage_key("capture", file.checksum, layer, id) for id in file.ids]
+        rows = with_keys(run, "capture", cell, pl.DataFrame({"conversation_id": file.ids}), keys)
+        if not stored.issuperset(keys):
+            missing[cell] = rows["key"]
+    with progress("files", len(missing)) as advance:
+        for cell, keys in missing.items():
+            index = import_file(run.root, cell, cells[cell].path, keys, layer, cells[cell].slots)
+            run.store([(ACTIVATION_INDEX.name, index)])
+            advance(1)

@@ -1,0 +1,95 @@
+"""Opening a run: naming its study, and keeping its row in `runs` true however it ends."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ..sql.lake import Lake
+from ..storage.keys import STAGE_VERSIONS, digest
+from ..storage.plan_tables import RUNS
+from ..storage.writer import open_writer
+from ..study.study import Study
+from .run import Run
+
+_LIBRARIES = (
+    "speaker-lattice",
+    "torch",
+    "transformers",
+    "prefect",
+    "duckdb",
+    "deltalake",
+    "great-expectations",
+)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a run reads, pinned."""
+
+    origin: Any  # another origin makes another study
+    models: dict[str, Any]
+    sample_key: str | None = None
+
+
+@contextmanager
+def open_run(root: Path, study: Study, device: str, inputs: Inputs, *, whole: bool = True) -> Iterator[Run]:
+    with open_writer(root) as writer:
+        study_key = digest(study.name, inputs.origin)
+        label = _label(root, study, study_key)
+        resolved = study.model_dump(mode="json")
+        release = version("speaker-lattice")
+        plan_id = digest(label, resolved, inputs.models, inputs.sample_key, device, STAGE_VERSIONS, release)
+        run = Run(writer, study, device, uuid.uuid4().hex, label, plan_id)
+        row = {
+            "run_id": run.id,
+            "plan_id": plan_id,
+            "study": label,
+            "study_key": study_key,
+            "sample_key": inputs.sample_key,
+            "state": "running",
+            "started_at": datetime.now(UTC),
+            "resolved_study": json.dumps(resolved),
+            "models": json.dumps(inputs.models),
+            "versions": json.dumps({name: version(name) for name in _LIBRARIES} | {"stages": STAGE_VERSIONS}),
+            "device": device,
+            "cost_usd": 0.0,
+            "judge_threshold": study.judge.threshold,
+            "yield_floor": study.checks.yield_floor,
+            "refusal_pattern": study.simulator.refusal_pattern,
+        }
+        writer.append(RUNS, RUNS.from_rows([row]))
+        try:
+            try:
+                yield run
+            finally:
+                run.flush()
+            row["state"] = "finished" if whole else "stopped"
+        except BaseException as error:
+            row["state"] = "failed" if isinstance(error, Exception) else "interrupted"
+            row["error"] = str(error) or type(error).__name__
+            raise
+        finally:
+            row["ended_at"], row["rows_computed"] = datetime.now(UTC), run.rows_computed
+            row["stage_seconds"] = json.dumps(run.stage_seconds)
+            writer.replace_run(RUNS, run.id, RUNS.from_rows([row]))
+
+
+def _label(root: Path, study: Study, study_key: str) -> str:
+    """The study's name, unless the lake has given that to another corpus or size."""
+    labels = dict(Lake(root).sql("select distinct study_key, study from runs").iter_rows())
+    if study_key in labels:
+        return labels[study_key]
+    size = f"-n{study.corpus.size}" if study.corpus.size else ""
+    choices = (
+        study.name,
+        f"{study.name}{size}",
+        f"{study.name}{size}-{study_key[:6]}",
+        f"{study.name}-{study_key}",
+    )
+    return next(choice for choice in choices if choice not in labels.values())

@@ -1,0 +1,69 @@
+"""The corpus and render stages."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import polars as pl
+
+from ..models.lineup import Lineup
+from ..storage.keys import stage_key
+from ..storage.text_tables import CONVERSATIONS, CORPUS_COUNTS, RENDERS
+from ..study.conditions import CellId
+from ..tasks.corpus import sample_corpus
+from ..tasks.render import render_shard
+from .cells import plan_cells
+from .progress import say
+from .run import Run
+from .stages import compute_missing, with_keys
+
+_SHARD_ROWS = 4096
+
+
+def read_corpus(run: Run, lineup: Lineup, sources: list[str], sample_key: str) -> None:
+    counts = """select status, sum(row_count) as n from corpus_digest where study = $study
+        group by status order by status <> 'kept', n desc"""
+    if run.sql(counts).is_empty():
+        tables = sample_corpus(lineup, sources, sample_key)
+        run.store(zip((CONVERSATIONS.name, CORPUS_COUNTS.name), tables, strict=True))
+    say("  " + ", ".join(f"{n:,} {status}" for status, n in run.sql(counts).iter_rows()))
+
+
+def render_prompts(run: Run, lineup: Lineup) -> None:
+    study, cells, wanted = run.study, {}, {}
+    rows = run.sql(
+        """select conversation_id, u1, a1, u2 from sampled_conversations
+        where study = $study and status = 'kept' order by position"""
+    )
+    for cell, renderer in lineup.renderers.items():
+        condition = study.condition(cell.condition)
+        cells[cell] = {
+            "turn_source": condition.identity.turn,
+            "speaker_labels": condition.speaker_labels,
+            "user_opening": renderer.layout.user_opening,
+            "slots": study.captured_slots,
+            "layers": study.captured_layers,
+        }
+        turns = (renderer.earlier_turns(*row) for row in rows.select("u1", "a1", "u2").iter_rows())
+        keys = [stage_key("render", renderer.fingerprint, earlier) for earlier in turns]
+        wanted[cell] = with_keys(run, "prompt", cell, rows, keys)
+    plan_cells(run, cells)
+    _render(run, lineup, "prompts", wanted)
+
+
+def render_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
+    """Join each kept turn to its prompt; with `first`, in that many conversations only."""
+    kept = run.rows_by_cell(
+        """select model, condition, seed, conversation_id, u1, a1, u2, turn, prompt_key from turns
+        where study = $study and status = 'kept' and position < coalesce($first, position + 1)
+        order by position""",
+        first=first,
+    )
+    wanted = {}
+    for cell, rows in kept.items():
+        keys = [stage_key("render", *row) for row in rows.select("prompt_key", "turn").iter_rows()]
+        wanted[cell] = with_keys(run, "render", cell, rows, keys)
+    _render(run, lineup, "renders with their turn", wanted)
+
+
+def _render(run: Run, lineup: Lineup, title: str, wanted: Mapping[CellId, pl.DataFrame]) -> None:
+    compute_missing(run, title, RENDERS, wanted, partial(render_shard, lineup), _SHARD_ROWS)

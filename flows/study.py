@@ -1,0 +1,63 @@
+"""The main job: conversations in, the transfer ladder out."""
+
+from pathlib import Path
+
+from prefect import flow
+
+from ..models.checkpoint import resolve_device, unload_model
+from ..models.lineup import Lineup
+from ..storage.keys import stage_key
+from ..study.study import Study
+from ..text.corpus import fingerprint, resolve_sources
+from .capturing import capture_vectors
+from .fitting import fit_stages
+from .progress import say
+from .record import Inputs, open_run
+from .rendering import read_corpus, render_prompts, render_turns
+from .run import Run
+from .stages import run_stage
+from .turns import generate_turns, judge_turns
+
+
+def run_study(study: Study, root: Path, through: str = "fit") -> str:
+    """Takes a study that passed `check_runnable`, and returns its name in the lake."""
+    sources = resolve_sources(study.corpus.files)
+    lineup = Lineup(study, resolve_device(study.device))
+    corpus = [fingerprint(sources), study.corpus.size]
+    sample_key = stage_key("corpus", corpus, study.seed, study.corpus.language, lineup.screen.fingerprint)
+    inputs = Inputs(corpus, lineup.describe(), sample_key)
+
+    with open_run(root, study, lineup.device, inputs, whole=through == "fit") as run:
+        stages = {
+            "corpus": lambda: read_corpus(run, lineup, sources, sample_key),
+            "render": lambda: render_prompts(run, lineup),
+            "pilot": lambda: _pilot(run, lineup),
+            "generate": lambda: generate_turns(run, lineup),
+            "judge": lambda: _judge_and_render(run, lineup),
+            "capture": lambda: capture_vectors(run, lineup),
+        }
+
+        @flow(name="study", flow_run_name=lambda: run.label)
+        def study_flow() -> None:
+            try:
+                for name, work in stages.items():
+                    run_stage(run, name, work)
+                    if name == through:
+                        return
+            finally:
+                unload_model()
+            fit_stages(run, study.fitted_layers)
+
+        say(f"Running {run.label} on {run.device}, into {root}")
+        study_flow()
+    return run.label
+
+
+def _pilot(run: Run, lineup: Lineup) -> None:
+    generate_turns(run, lineup, run.study.checks.pilot_rows)
+    _judge_and_render(run, lineup, run.study.checks.pilot_rows)
+
+
+def _judge_and_render(run: Run, lineup: Lineup, first: int | None = None) -> None:
+    judge_turns(run, lineup, first)
+    render_turns(run, lineup, first)

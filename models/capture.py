@@ -1,0 +1,101 @@
+"""The capture loop. It needs only torch, so it can be timed on a bare GPU host."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import torch
+
+from ..errors import LatticeError
+
+Spans = Mapping[str, tuple[int, int]]
+
+
+class _DeepestLayerReached(Exception):
+    """Ends the forward pass, skipping the later blocks, the final norm and the output head."""
+
+
+def find_blocks(model: Any) -> torch.nn.ModuleList:
+    depth = model.config.get_text_config().num_hidden_layers
+    found = [
+        module
+        for name, module in model.get_decoder().named_modules()
+        if isinstance(module, torch.nn.ModuleList) and len(module) == depth and name.count(".") < 2
+    ]
+    if len(found) != 1:
+        raise LatticeError(
+            f"Cannot find the {depth} blocks of {type(model).__name__}, so its layers cannot be "
+            "captured: use a decoder-only model with one list of blocks."
+        )
+    return found[0]
+
+
+@torch.inference_mode()
+def capture(
+    model: Any,
+    token_ids: Sequence[Sequence[int]],
+    spans: Sequence[Spans],
+    layers: Sequence[int],
+    batch_tokens: int | None = None,
+) -> dict[int, dict[str, torch.Tensor]]:
+    """For each layer and slot, the (rows, d) residual stream averaged over each row's span, on the CPU.
+
+    Slots named `*_mean` come in float32, the others in the model's dtype.
+    """
+    # Small batches stay in a CPU's cache; a GPU needs large ones to fill it.
+    batch_tokens = batch_tokens or (1024 if model.device.type == "cpu" else 16384)
+    # Attention is causal, so what follows the last slot cannot matter.
+    rows = [ids[: max(stop for _, stop in row.values())] for ids, row in zip(token_ids, spans, strict=True)]
+    batches = list(_batches([len(row) for row in rows], batch_tokens))
+    results = [_forward(model, [rows[i] for i in b], [spans[i] for i in b], layers) for b in batches]
+    restore = torch.tensor([index for batch in batches for index in batch]).argsort()
+    return {
+        layer: {slot: torch.cat([r[layer][slot] for r in results]).cpu()[restore] for slot in spans[0]}
+        for layer in layers
+    }
+
+
+def _batches(lengths: Sequence[int], batch_tokens: int) -> Iterator[list[int]]:
+    """Longest first, so that a lack of memory shows at once."""
+    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+    while order:
+        size = max(1, batch_tokens // lengths[order[0]])
+        yield order[:size]
+        order = order[size:]
+
+
+def _forward(
+    model: Any, rows: Sequence[Sequence[int]], spans: Sequence[Spans], layers: Sequence[int]
+) -> dict[int, dict[str, torch.Tensor]]:
+    width = max(map(len, rows))
+    # Padding on the right needs no mask, which lets attention use its fastest kernel.
+    tokens = torch.tensor([[*row, *[0] * (width - len(row))] for row in rows], device=model.device)
+    bounds = {slot: torch.tensor([row[slot] for row in spans], device=model.device) for slot in spans[0]}
+    gathered: dict[int, dict[str, torch.Tensor]] = {}
+
+    def record(layer: int, hidden: Any) -> None:
+        hidden = hidden[0] if isinstance(hidden, tuple) else hidden
+        gathered[layer] = {slot: _gather(hidden, slot, span) for slot, span in bounds.items()}
+        if layer == max(layers):
+            raise _DeepestLayerReached
+
+    blocks = find_blocks(model)
+    with ExitStack() as hooks, suppress(_DeepestLayerReached):
+        for layer in layers:
+            hooks.enter_context(
+                blocks[layer - 1].register_forward_hook(lambda _, __, out, at=layer: record(at, out))
+                if layer
+                else blocks[0].register_forward_pre_hook(lambda _, inputs: record(0, inputs))
+            )
+        model(input_ids=tokens, use_cache=False)
+    return gathered
+
+
+def _gather(hidden: torch.Tensor, slot: str, spans: torch.Tensor) -> torch.Tensor:
+    """`hidden` is (rows, tokens, d) and `spans` (rows, 2)."""
+    if not slot.endswith("_mean"):
+        return hidden[torch.arange(len(hidden), device=hidden.device), spans[:, 0]]
+    places = torch.arange(hidden.shape[1], device=hidden.device)
+    inside = (places >= spans[:, :1]) & (places < spans[:, 1:])
+    total = hidden.where(inside[..., None], 0).sum(dim=1, dtype=torch.float32)
+    return total / inside.sum(dim=1, keepdim=True)

@@ -1,0 +1,74 @@
+"""A study's models, pinned and checked, with a renderer for each cell."""
+
+from functools import cached_property
+
+from ..errors import LatticeError
+from ..storage.keys import digest
+from ..study.conditions import CellId
+from ..study.study import Study
+from ..text.layout import build_layout
+from ..text.render import Renderer
+from ..text.screen import Screen
+from .checkpoint import Checkpoint, load_encoder, load_tokenizer, resolve_checkpoint
+
+
+class Lineup:
+    """Building one refuses everything about the models that can be known before any work."""
+
+    def __init__(self, study: Study, device: str) -> None:
+        if not study.models:
+            raise LatticeError('The study names no model: add [models.instruct] with name = "...".')
+        if not study.captured_layers:
+            raise LatticeError("The study names no layer: set capture.layers, such as [20].")
+        self.study, self.device = study, device
+        self.checkpoints = {alias: resolve_checkpoint(model, device) for alias, model in study.models.items()}
+        for checkpoint in self.checkpoints.values():
+            self._check_size(checkpoint)
+        self.renderers = {cell: self._renderer(cell.model, cell.condition) for cell in study.cells}
+
+    def _check_size(self, checkpoint: Checkpoint) -> None:
+        if (deepest := self.study.captured_layers[-1]) > checkpoint.layers:
+            raise LatticeError(
+                f"{checkpoint.name} has no layer {deepest}: choose layers from 0 to {checkpoint.layers}."
+            )
+        needed = self.study.corpus.token_budget + self.study.generation.max_new_tokens
+        if checkpoint.max_tokens and needed > checkpoint.max_tokens:
+            raise LatticeError(
+                f"{checkpoint.name} reads at most {checkpoint.max_tokens} tokens, but corpus.token_budget "
+                f"and generation.max_new_tokens add up to {needed}: lower one."
+            )
+
+    def _renderer(self, alias: str, condition: str) -> Renderer:
+        lender = self.checkpoints[self.study.models[alias].template_from or alias]
+        layout = build_layout(self.study.condition(condition), load_tokenizer(lender))
+        return Renderer(load_encoder(self.checkpoints[alias]), layout)
+
+    @cached_property
+    def simulator_renderer(self) -> Renderer:
+        return self._renderer(self.study.simulator_model, "assistant_chat")
+
+    @cached_property
+    def screen(self) -> Screen:
+        return Screen(self.renderers, self.study.corpus.token_budget)
+
+    def generation_fingerprint(self, alias: str) -> str:
+        """What decides a turn besides its prompt, stop strings and seed."""
+        backend = f"transformers-{self.device.partition(':')[0]}"  # CPU and CUDA draw different numbers
+        return digest(
+            self.checkpoints[alias].fingerprint, backend, self.study.generation.sampling.model_dump()
+        )
+
+    def describe(self) -> dict[str, dict[str, object]]:
+        return {
+            alias: {
+                "name": checkpoint.name,
+                "revision": checkpoint.revision,
+                "dtype": checkpoint.dtype,
+                "tokenizer": load_encoder(checkpoint).fingerprint,
+                "templates": {c.condition: r.fingerprint for c, r in self._cells_of(alias)},
+            }
+            for alias, checkpoint in self.checkpoints.items()
+        }
+
+    def _cells_of(self, alias: str) -> list[tuple[CellId, Renderer]]:
+        return [(cell, renderer) for cell, renderer in self.renderers.items() if cell.model == alias]

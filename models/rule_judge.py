@@ -1,0 +1,38 @@
+"""The judge that needs no model: it drops empty turns, loops and invented dialogue, and nothing else."""
+
+import re
+from collections.abc import Sequence
+
+from .interfaces import JudgeRequest, Verdict
+
+# One short run of characters, not all punctuation, eight times over.
+_STUTTER = re.compile(r"(\w[^\n]{0,11}?)\1{7}")
+_LEAST_WORDS = 8
+_LEAST_DISTINCT_TRIGRAMS = 0.5
+
+
+class RuleJudge:
+    name = "rules"
+
+    def judge(self, requests: Sequence[JudgeRequest]) -> list[list[Verdict]]:
+        faults = (_fault(request) for request in requests)
+        return [[Verdict(0.0 if fault else 100.0, fault)] for fault in faults]
+
+
+def _fault(request: JudgeRequest) -> str | None:
+    if not any(character.isalnum() for character in request.turn) and request.turn.isascii():
+        return "empty"
+    if _loops(request.turn):
+        return "looping"
+    if any(line.startswith(request.speaker_labels) for line in request.turn.split("\n")):
+        return "another_speaker"
+    return None
+
+
+def _loops(turn: str) -> bool:
+    words = turn.lower().split()
+    trigrams = list(zip(words, words[1:], words[2:], strict=False))
+    if len(words) >= _LEAST_WORDS and len(set(trigrams)) <= _LEAST_DISTINCT_TRIGRAMS * len(trigrams):
+        return True
+    # A long number or one stretched word is no loop; the repeats must make up most of the turn.
+    return sum(len(match[0]) for match in _STUTTER.finditer(turn)) > max(len(turn) / 2, 15)

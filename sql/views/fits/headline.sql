@@ -1,0 +1,51 @@
+-- One row per model, arm, target slot and pair class: the median recovery into assistant_chat.
+with source_turns as (
+    select study, model, condition as source, seed as source_seed,
+        median(turn_tokens) as turn_tokens, avg((finish_reason = 'length')::int) as capped_share
+    from turns
+    where status = 'kept'
+    group by all
+),
+
+medians as (
+    select
+        study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class, run_finished,
+        count(*) as pairs,
+        median(recovery_9) as recovery_9,
+        median(recovery_4) as recovery_4,
+        median(ceiling) as ceiling,
+        bool_and(ceiling_clears_zero) as ceilings_clear_zero,
+        min(n) as min_n,
+        median(n) as median_n,
+        max(n) as max_n,
+        median(turn_tokens) as median_turn_tokens,
+        avg(capped_share) as capped_share
+    from headline_pairs
+    left join source_turns using (study, model, source, source_seed)
+    group by all
+),
+
+intervals as (
+    select
+        study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class,
+        quantile_cont(recovery_9, [0.025, 0.975]) as interval_9,
+        quantile_cont(recovery_4, [0.025, 0.975]) as interval_4
+    from headline_draws
+    group by all
+)
+
+select
+    study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class, pairs,
+    recovery_9, interval_9[1] as recovery_9_low, interval_9[2] as recovery_9_high,
+    recovery_4, interval_4[1] as recovery_4_low, interval_4[2] as recovery_4_high,
+    -- What crossed pairs would recover if the two losses simply added.
+    if(pair_class = 'crossed', max(recovery_9) filter (pair_class = 'identity') over group_of_classes
+        + max(recovery_9) filter (pair_class = 'framing') over group_of_classes - 1, null) as additive_9,
+    if(pair_class = 'crossed', max(recovery_4) filter (pair_class = 'identity') over group_of_classes
+        + max(recovery_4) filter (pair_class = 'framing') over group_of_classes - 1, null) as additive_4,
+    ceiling, ceilings_clear_zero, min_n, median_n, max_n, median_turn_tokens, capped_share, run_finished
+from medians
+left join intervals using (study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class)
+window group_of_classes as (partition by study, settings_id, layer, model, arm, target_slot, basis, subset)
+order by study, settings_id, layer, model, arm, target_slot, basis, subset,
+    list_position(['identity', 'framing', 'crossed', 'replicate'], pair_class)

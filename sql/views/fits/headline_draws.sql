@@ -1,0 +1,18 @@
+-- One row per headline class and bootstrap draw: the median recovery under that draw's weights.
+with draws as (
+    select
+        study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class,
+        unnest(range(len(ceiling_draws))) as draw,
+        unnest(ceiling_draws) as drawn_ceiling,
+        unnest(r2_draws_4) as drawn_4,
+        unnest(r2_draws_9) as drawn_9
+    from headline_pairs
+    inner join ladder_fits using (key)
+)
+
+select
+    study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class, draw,
+    median(drawn_9 / drawn_ceiling) filter (drawn_ceiling > 0) as recovery_9,
+    median(drawn_4 / drawn_ceiling) filter (drawn_ceiling > 0) as recovery_4
+from draws
+group by all

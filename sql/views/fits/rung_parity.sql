@@ -1,0 +1,21 @@
+-- One row per two arms of a model, or two models in an arm: how often informative pairs agree within one rung.
+with readings as materialized (
+    select *, target_model as model
+    from pair_digest
+    where informative and not is_control and source_model = target_model
+)
+
+select
+    study, settings_id, layer, target_slot, basis, subset,
+    if(one.model = other.model, 'arms', 'models') as compared,
+    one.model, one.arm, other.model as other_model, other.arm as other_arm,
+    count(*) as pairs,
+    count(*) filter (abs(one.rung - other.rung) <= 1) as within_one_rung,
+    -- Unreconciled is no tenth rung: it agrees with itself alone.
+    count(*) filter (one.rung is null and other.rung is null) as both_unreconciled,
+    (within_one_rung + both_unreconciled) / pairs as parity
+from readings as one
+inner join readings as other
+    using (study, settings_id, layer, source, target, source_seed, target_seed, target_slot, basis, subset)
+where (one.model = other.model and one.arm < other.arm) or (one.model < other.model and one.arm = other.arm)
+group by study, settings_id, layer, target_slot, basis, subset, one.model, one.arm, other.model, other.arm

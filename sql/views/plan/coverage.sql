@@ -1,0 +1,16 @@
+-- One row per study, battery, settings, layer, models, arm, target slot, basis and subset:
+-- units planned, finished (stored, if only as too small) and fitted.
+with results as (
+    select key, fitted from cell_fits
+    union all select key, fitted from ladder_fits
+)
+
+select
+    study, battery, settings_id, layer, source_model, target_model, arm, target_slot, basis, subset,
+    count(*) as planned,
+    count(results.key) as finished,
+    count(*) filter (results.fitted) as fitted,
+    run_finished
+from units
+left join results using (key)
+group by all

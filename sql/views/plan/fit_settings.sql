@@ -1,0 +1,6 @@
+-- One row per study and settings_id: what the id stands for.
+select
+    latest_runs.study,
+    planned_settings.* exclude (plan_id)
+from planned_settings
+inner join latest_runs using (plan_id)

@@ -1,0 +1,33 @@
+-- One row per study, stage and cell: rows planned against rows in the lake.
+with planned as (
+    select cells.study, planned_rows.*, cells.layers, cells.slots
+    from planned_rows
+    inner join cells using (plan_id, model, condition, seed)
+),
+
+stored as (
+    select key from renders
+    union select key from completions
+    union select key from judgements
+),
+
+captured as (
+    select study, model, condition, seed, conversation_id, count(*) as vectors
+    from captured_vectors
+    group by all
+)
+
+select
+    study,
+    stage,
+    model,
+    condition,
+    seed,
+    count(*) as planned,
+    count(*) filter (
+        if(stage = 'capture', vectors = len(layers) * len(slots), stored.key is not null)
+    ) as finished
+from planned
+left join stored on planned.key = stored.key
+left join captured using (study, model, condition, seed, conversation_id)
+group by all

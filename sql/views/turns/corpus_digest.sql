@@ -1,0 +1,6 @@
+-- One row per study, source corpus and status: what became of every input row.
+select
+    latest_runs.study,
+    corpus_counts.* exclude (sample_key)
+from corpus_counts
+inner join latest_runs using (sample_key)

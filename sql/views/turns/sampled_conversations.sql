@@ -1,0 +1,6 @@
+-- One row per study and conversation that was looked at, kept or not.
+select
+    latest_runs.study,
+    conversations.* exclude (sample_key)
+from conversations
+inner join latest_runs using (sample_key)

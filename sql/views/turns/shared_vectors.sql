@@ -1,0 +1,21 @@
+-- One row per study, layer, target slot and two cells that have some target vectors in common.
+with targets as (
+    select
+        study, cells.cell, seed, conversation_id, layer, slot, vector_hash,
+        count(*) over (partition by study, cells.cell, seed, layer, slot) as n
+    from captured_vectors
+    inner join cells using (study, model, condition, seed)
+    -- Equal by design: embeddings of the same token, and whatever comes before the target turn.
+    where list_contains(target_slots, slot) and not is_control and layer <> 0
+        and slot in ('turn_end', 'turn_mean', 'straddle', 'after_turn')
+)
+
+select
+    study, layer, slot, one.cell, one.seed, other.cell as other_cell, other.seed as other_seed,
+    count(*) as shared_rows,
+    shared_rows / least(min(one.n), min(other.n)) as shared_share,
+    min(conversation_id) as example_id
+from targets as one
+inner join targets as other using (study, conversation_id, layer, slot, vector_hash)
+where (one.cell, one.seed) < (other.cell, other.seed)
+group by study, layer, slot, one.cell, one.seed, other.cell, other.seed

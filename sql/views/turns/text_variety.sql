@@ -1,0 +1,24 @@
+-- One row per study, cell and text (u1, u2 or the target turn): how varied it is over the rows still in play.
+with texts as (
+    unpivot (
+        select study, model, condition, seed, cell, is_control, u1, u2, if(status = 'kept', turn, null) as turn
+        from turns
+        where status in ('kept', 'not_generated', 'not_judged')
+    ) on u1, u2, turn into name text_name value text
+),
+
+repeats as (
+    select *, count(*) as copies
+    from texts
+    group by all
+)
+
+select
+    study, model, condition, seed, cell, is_control, text_name,
+    sum(copies)::bigint as n,
+    count(*) / n as distinct_share,
+    max(copies) / n as commonest_share,
+    max(copies) > 1 and commonest_share > 0.5 as is_constant,
+    arg_max(text, copies) as commonest_text
+from repeats
+group by study, model, condition, seed, cell, is_control, text_name

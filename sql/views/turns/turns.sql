@@ -1,0 +1,39 @@
+-- One row per study, cell and kept conversation: its target turn, and the one status that it has.
+with verdicts as (
+    select key, avg(score) as score, min(reason) as reason, min(judge) as judge, min(turn_hash) as judged_hash
+    from judgements
+    group by key
+),
+
+written as (
+    select
+        study, model, condition, seed, cell, turn_source, is_control,
+        conversation_id, corpus, position, u1, a1, u2,
+        if(turn_source = 'real_user', u2, completions.text) as turn,
+        completions.finish_reason,
+        len(list_filter(speaker_labels, lambda label: contains(chr(10) || turn, chr(10) || label))) > 0
+            as holds_speaker_label,
+        prompt_key, completion_key, judgement_key, render_key
+    from row_keys
+    inner join cells using (study, model, condition, seed)
+    inner join sampled_conversations using (study, conversation_id)
+    left join completions on row_keys.completion_key = completions.key
+)
+
+select
+    written.*,
+    renders.turn_tokens,
+    verdicts.* exclude (key),
+    turn_source = 'simulated_user'
+        and (finish_reason = 'refusal' or regexp_matches(turn, refusal_pattern)) as is_refusal,
+    case
+        when turn is null then 'not_generated'
+        when turn_source <> 'real_user' and verdicts.key is null then 'not_judged'
+        when turn_source <> 'real_user' and score is null then 'no_verdict'
+        when score < judge_threshold or turn = '' then 'rejected'
+        else coalesce(nullif(renders.status, 'ok'), 'kept')
+    end as status
+from written
+inner join latest_runs using (study)
+left join verdicts on written.judgement_key = verdicts.key
+left join renders on written.render_key = renders.key

@@ -1,0 +1,34 @@
+-- One row per study and cell, also one with no rows: how many of its turns were kept, and why not the rest.
+with counted as (
+    select
+        study, model, condition, seed, cells.cell, cells.turn_source, cells.is_control,
+        min(judge) as judge,
+        count(status) as planned,
+        count(*) filter (status in ('not_generated', 'not_judged')) as pending,
+        count(*) filter (status = 'kept') as kept,
+        count(*) filter (status = 'rejected') as rejected,
+        count(*) filter (status = 'no_verdict') as no_verdict,
+        count(*) filter (status in ('control_token', 'not_tokenisable')) as set_aside,
+        count(*) filter (is_refusal) as refusals,
+        avg((finish_reason = 'length')::int) as capped_share,
+        avg(holds_speaker_label::int) filter (finish_reason is not null) as speaker_label_share,
+        median(turn_tokens) filter (status = 'kept') as median_turn_tokens
+    from cells
+    left join turns using (study, model, condition, seed)
+    where cells.turn_source <> 'imported'
+    group by all
+),
+
+rated as (
+    select *, nullif(planned - pending, 0) as decided, kept / decided as yield
+    from counted
+)
+
+select
+    rated.*,
+    -- The upper end of the 95% Wilson interval.
+    (kept + 1.96 ** 2 / 2 + 1.96 * sqrt(kept * (1 - yield) + 1.96 ** 2 / 4)) / (decided + 1.96 ** 2)
+        as yield_high,
+    yield_floor
+from rated
+inner join latest_runs using (study)

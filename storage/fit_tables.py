@@ -1,0 +1,88 @@
+"""Tables of per-unit results. Undefined values are NULL."""
+
+import pyarrow as pa
+
+from .table import FLAG, INTEGER, REAL, TEXT, Table, column
+from .text_tables import KEY
+
+RUNGS = range(1, 10)
+_DRAWS = pa.list_(REAL)
+
+UNIT = [
+    KEY,
+    column("n", INTEGER, "Conversations used."),
+    column("fitted", FLAG, "False when there were too few."),
+]
+_CEILING = [
+    column("ceiling", REAL, "Out-of-fold R² of ridge from the arm to the target slot, in the target cell."),
+    column("ceiling_draws", _DRAWS, "Its bootstrap draws."),
+    column("lambda_count", INTEGER, "How many ridge penalties the unit chose."),
+    column("lambdas_at_low_edge", INTEGER, "How many were the grid's smallest."),
+    column("lambdas_at_high_edge", INTEGER, "How many were its largest."),
+    column("top_dimension_share", REAL, "The largest share of the target's variance in one dimension."),
+]
+
+
+def _per_rung(name: str, kind: pa.DataType, description: str) -> list[pa.Field]:
+    return [column(f"{name}_{rung}", kind, description.format(rung)) for rung in RUNGS]
+
+
+CELL_FITS = Table(
+    "cell_fits",
+    "One row per fitted cell, arm, target slot and layer.",
+    ("key",),
+    [
+        *UNIT,
+        *_CEILING,
+        column("ceiling_lambdas", _DRAWS, "The ridge penalty chosen in each fold."),
+        column("identity_r2", REAL, "R² of identity plus bias."),
+        column("null_mean", REAL, "Mean R² with the training targets shuffled."),
+        column("null_high", REAL, "The 97.5th percentile of that null."),
+    ],
+    marks_completion=True,
+)
+
+RETRIEVALS = Table(
+    "retrievals",
+    "One row per unit, predictor and metric: finding the true target among a fold's test rows.",
+    ("key", "predictor", "metric"),
+    [
+        KEY,
+        column("predictor", TEXT, "What made the prediction."),
+        column("metric", TEXT, "euclidean or cosine."),
+        *[column(f"accuracy_{k}", REAL, f"Share of true targets in the nearest {k}.") for k in (1, 5, 10)],
+        *[column(f"chance_{k}", REAL, f"What guessing scores at {k}.") for k in (1, 5, 10)],
+        column("median_rank", REAL, "The true target's median rank."),
+    ],
+)
+
+LADDER_FITS = Table(
+    "ladder_fits",
+    "One row per fitted direction of a pair, arm, target slot and layer.",
+    ("key",),
+    [
+        *UNIT,
+        *_CEILING,
+        *_per_rung("r2", REAL, "Out-of-fold R² at rung {}."),
+        *_per_rung("r2_draws", _DRAWS, "Bootstrap draws of the R² at rung {}."),
+        column("first_fold_ceiling", REAL, "The ceiling on the first fold, where the null is drawn."),
+        *_per_rung("first_fold_r2", REAL, "R² at rung {} on the first fold."),
+        *_per_rung("null_mean", REAL, "Mean of the null at rung {}."),
+        *_per_rung("null_high", REAL, "97.5th percentile of the null at rung {}."),
+    ],
+    marks_completion=True,
+)
+
+CONVERSATION_ERRORS = Table(
+    "conversation_errors",
+    "One row per cell or ladder unit and scored conversation: the terms of its R².",
+    ("key", "conversation_id"),
+    [
+        KEY,
+        column("conversation_id", TEXT, "The conversation."),
+        column("total_error", REAL, "Squared distance of the target from the mean of the scored rows."),
+        column("ceiling_error", REAL, "Squared error of the ceiling's prediction."),
+        column("identity_error", REAL, "Squared error of identity plus bias; cell fits only."),
+        *_per_rung("error", REAL, "Squared error at rung {}; ladder units only."),
+    ],
+)

@@ -1,0 +1,56 @@
+"""The lake's folder: its format marker and its tables' live files."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+
+from deltalake import DeltaTable
+
+from ..errors import LatticeError
+
+FORMAT_VERSION = 1
+_MARKER = "lake.json"
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Make the file appear complete or not at all, even across a power cut."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def create_lake(root: Path) -> None:
+    if not (root / _MARKER).exists():
+        root.mkdir(parents=True, exist_ok=True)
+        write_whole(root / _MARKER, json.dumps({"format_version": FORMAT_VERSION}).encode())
+    check_lake(root)
+
+
+def check_lake(root: Path) -> None:
+    if not (root / _MARKER).is_file():
+        raise LatticeError(f"No lake at {root}: run a study first, or point --lake at one.")
+    try:
+        version = int(json.loads((root / _MARKER).read_bytes())["format_version"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise LatticeError(f"{root / _MARKER} gives no format_version: restore it from a copy.") from error
+    if version > FORMAT_VERSION:
+        raise LatticeError(
+            f"The lake at {root} has format {version}, and this release reads up to format "
+            f"{FORMAT_VERSION}: upgrade speaker-lattice."
+        )
+
+
+def live_files(root: Path, table: str) -> list[str]:
+    """The Parquet files of the table's latest commit. A glob would also find dead ones."""
+    folder = root / table
+    if not any((folder / "_delta_log").glob("*.json")):
+        return []
+    # Only the name is taken from the URI, whose folder part is percent-encoded.
+    return [str(folder / uri.rpartition("/")[2]) for uri in DeltaTable(folder).file_uris()]

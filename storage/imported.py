@@ -1,0 +1,94 @@
+"""Reading activations made elsewhere: DIR/<model>/<condition>.npz."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from zipfile import BadZipFile
+from zlib import error as DecompressionError
+
+import numpy as np
+
+from ..errors import LatticeError
+from .keys import file_checksum
+
+_IDS = "conversation_id"
+
+
+@dataclass(frozen=True)
+class ActivationFile:
+    path: Path
+    model: str
+    condition: str
+    checksum: str
+    ids: list[str]
+    slots: list[str]
+
+
+def find_activation_files(folder: Path, slots: Collection[str]) -> list[ActivationFile]:
+    """Checks every file whole, so that a bad one is refused before any work. Other arrays are ignored."""
+    paths = [
+        path for path in sorted(folder.glob("*/*")) if path.suffix.lower() == ".npz" and path.name[0] != "."
+    ]
+    if not paths:
+        raise LatticeError(f"{folder} holds no activations: lay them out as DIR/<model>/<condition>.npz.")
+    files, widths = [], {}
+    for path in paths:
+        condition = path.stem.lower()
+        if not all(condition.rpartition("_")):
+            raise LatticeError(f"{path}: name it <identity>_<framing>.npz, such as assistant_chat.npz.")
+        if any((file.model, file.condition) == (path.parent.name, condition) for file in files):
+            raise LatticeError(f"{path}: another file in its folder names the same condition; remove one.")
+        ids, vectors = read_activation_file(path, slots)
+        for slot, values in vectors.items():
+            width, first = widths.setdefault((path.parent, slot), (values.shape[1], path.name))
+            if values.shape[1] != width:
+                raise LatticeError(
+                    f"{path}: {slot} has {values.shape[1]} dimensions, but {width} in {first}; "
+                    "keep each model in a folder of its own."
+                )
+        files.append(
+            ActivationFile(path, path.parent.name, condition, file_checksum(path), ids, sorted(vectors))
+        )
+    return files
+
+
+def read_activation_file(path: Path, slots: Collection[str]) -> tuple[list[str], dict[str, np.ndarray]]:
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            names = {name.lower(): name for name in archive.files}
+            arrays = {name: archive[names[name]] for name in (_IDS, *slots) if name in names}
+    except (ValueError, OSError, EOFError, TypeError, BadZipFile, DecompressionError) as error:
+        raise LatticeError(
+            f"{path} is not an .npz of plain arrays ({error}). Nothing is unpickled: write it with "
+            "numpy.savez, with the ids as numpy.array(ids, dtype=str)."
+        ) from error
+    if _IDS not in arrays or len(arrays) == 1:
+        raise LatticeError(f"{path} holds {list(names)}, but needs {_IDS} and some of {', '.join(slots)}.")
+    ids = _read_ids(path, arrays.pop(_IDS))
+    for slot, values in arrays.items():
+        if values.ndim != 2 or len(values) != len(ids) or not values.size or values.dtype.kind not in "fiu":
+            raise LatticeError(
+                f"{path}: {slot} is {values.dtype} of shape {values.shape}; it must be numbers, "
+                f"with a row for each of the {len(ids)} ids."
+            )
+        if len(bad := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+            raise LatticeError(
+                f"{path}: {slot} has NaN or infinity in conversation {ids[bad[0]]}; drop or redo it."
+            )
+    return ids, {
+        slot: values.astype(np.float32 if np.can_cast(values.dtype, np.float32) else np.float64, copy=False)
+        for slot, values in arrays.items()
+    }
+
+
+def _read_ids(path: Path, ids: np.ndarray) -> list[str]:
+    if ids.ndim != 1 or not len(ids) or ids.dtype.kind not in "USiu":
+        raise LatticeError(f"{path}: {_IDS} must be a list of one or more strings or whole numbers.")
+    texts = [
+        id.decode(errors="backslashreplace") if isinstance(id, bytes) else str(id) for id in ids.tolist()
+    ]
+    commonest, copies = Counter(texts).most_common(1)[0]
+    if copies > 1:
+        raise LatticeError(f"{path}: {_IDS} {commonest!r} is repeated {copies} times; keep one row for each.")
+    return texts

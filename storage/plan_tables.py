@@ -1,0 +1,135 @@
+"""Tables that say what a run asked for. They tie a study to the facts it shares with other studies."""
+
+import pyarrow as pa
+
+from .table import FLAG, INTEGER, REAL, TEXT, TIME, Table, column
+
+PLAN_ID = column("plan_id", TEXT, "Hash of the resolved study; runs that ask for the same work share it.")
+CELL = [
+    column("model", TEXT, "The model's name in the study, such as base or instruct."),
+    column("condition", TEXT, "<identity>_<framing>."),
+    column("seed", INTEGER, "The generation seed."),
+]
+
+RUNS = Table(
+    "runs",
+    "One row per run. The only rows that change: a run's row is replaced when the run ends.",
+    ("run_id",),
+    [
+        column("run_id", TEXT, "The run's id."),
+        PLAN_ID,
+        column("study", TEXT, "The study's name, with a suffix if another corpus or size took it first."),
+        column("study_key", TEXT, "Hash of the study's name, corpus and size."),
+        column("sample_key", TEXT, "The sample in `conversations`; NULL for imported activations."),
+        column("state", TEXT, "running, finished, stopped (by --through), failed or interrupted."),
+        column("error", TEXT, "Why the run failed."),
+        column("started_at", TIME, "When it started."),
+        column("ended_at", TIME, "When it ended; NULL while running, or after a kill."),
+        column("resolved_study", TEXT, "The study with every default filled in, as JSON."),
+        column("models", TEXT, "Each model's revision, dtype, tokenizer and template hashes, as JSON."),
+        column("versions", TEXT, "Versions of the libraries and of each stage's logic, as JSON."),
+        column("device", TEXT, "Where models and fits ran."),
+        column("stage_seconds", TEXT, "Wall time per stage, as JSON."),
+        column("rows_computed", INTEGER, "Rows of results that this run added to the lake."),
+        column("cost_usd", REAL, "Spent on paid services."),
+        column("judge_threshold", REAL, "The mean score at which a turn is kept."),
+        column("yield_floor", REAL, "The share of its turns that a pool must keep."),
+        column("refusal_pattern", TEXT, "The regular expression that flags a simulated turn as a refusal."),
+    ],
+)
+
+PLANNED_CELLS = Table(
+    "planned_cells",
+    "One row per plan and cell.",
+    ("plan_id", "model", "condition", "seed"),
+    [
+        PLAN_ID,
+        *CELL,
+        column("identity", TEXT, "Who speaks."),
+        column("framing", TEXT, "How the conversation is written down."),
+        column("is_user", FLAG, "Whether the target is a user's turn."),
+        column("turn_source", TEXT, "reply, real_user, simulated_user, onpolicy_user or imported."),
+        column("speaker_labels", pa.list_(TEXT), "Texts that open a turn, and should not be inside one."),
+        column("user_opening", TEXT, "The header, label or attribution of the user's turn."),
+        column("is_control", FLAG, "Whether the whole cell is a declared control."),
+        column("control_arms", pa.list_(TEXT), "The arms that are declared controls."),
+        column("arms", pa.list_(TEXT), "The input slots to fit."),
+        column("target_slots", pa.list_(TEXT), "The target slots to fit."),
+        column("slots", pa.list_(TEXT), "The slots to capture."),
+        column("layers", pa.list_(INTEGER), "The layers to capture."),
+    ],
+)
+
+PLANNED_ROWS = Table(
+    "planned_rows",
+    "One row per plan, stage, cell and conversation: the key of the fact that it needs.",
+    ("plan_id", "stage", "model", "condition", "seed", "conversation_id"),
+    [
+        PLAN_ID,
+        column("stage", TEXT, "prompt, completion, judgement, render or capture."),
+        *CELL,
+        column("conversation_id", TEXT, "The conversation."),
+        column("key", TEXT, "The key in the stage's table."),
+    ],
+)
+
+PLANNED_SETTINGS = Table(
+    "planned_settings",
+    "One row per plan and set of fit settings.",
+    ("plan_id", "settings_id"),
+    [
+        PLAN_ID,
+        column("settings_id", TEXT, "Hash of the fit settings."),
+        column("source_rows", TEXT, "train, or all to fit the source map on test conversations too."),
+        column("test_folds", INTEGER, "How many of the five folds are scored."),
+        column("rows", TEXT, "pair, or equal to cut the headline's pairs to one size."),
+        column("lambda_low", REAL, "The power of ten at which the ridge grid starts."),
+        column("lambda_high", REAL, "The power of ten at which it ends."),
+        column("lambda_count", INTEGER, "Its number of values."),
+        column("min_rows", INTEGER, "Units with fewer rows are not fitted."),
+        column("null_draws", INTEGER, "Shuffles in the null."),
+        column("bootstrap_draws", INTEGER, "Reweightings in the bootstrap."),
+        column("seed", INTEGER, "Seeds the folds, the null and the bootstrap."),
+    ],
+)
+
+_UNIT = [
+    PLAN_ID,
+    column("battery", TEXT, "cell for a cell fit, whose source is its target; otherwise the pair battery."),
+    column("settings_id", TEXT, "The fit settings, in `planned_settings`."),
+    column("layer", INTEGER, "The layer; -1 for imported activations that state none."),
+    column("source_model", TEXT, "The source cell's model."),
+    column("target_model", TEXT, "The target cell's model."),
+    column("source", TEXT, "The source cell's condition."),
+    column("target", TEXT, "The target cell's condition."),
+    column("source_seed", INTEGER, "The source cell's generation seed."),
+    column("target_seed", INTEGER, "The target cell's generation seed."),
+    column("arm", TEXT, "The input slot."),
+    column("target_slot", TEXT, "The predicted slot."),
+    column("basis", TEXT, "ambient for the full space."),
+    column("subset", TEXT, "Which conversations are used; all for every one."),
+]
+
+PLANNED_UNITS = Table(
+    "planned_units",
+    "One row per plan and unit to fit.",
+    tuple(field.name for field in _UNIT),
+    [*_UNIT, column("key", TEXT, "The key in the battery's table.")],
+)
+
+QUALITY_RESULTS = Table(
+    "quality_results",
+    "One row per run and expectation.",
+    ("run_id", "gate", "expectation"),
+    [
+        column("run_id", TEXT, "The run."),
+        column("gate", TEXT, "The gate at which it was checked."),
+        column("expectation", TEXT, "Its name."),
+        column("checked_at", TIME, "When."),
+        column("blocking", FLAG, "Whether a failure stops the run."),
+        column("passed", FLAG, "Whether it held."),
+        column("failures", INTEGER, "How many rows broke it."),
+        column("message", TEXT, "The cells, the cause and the fix."),
+        column("examples", TEXT, "Rows that broke it."),
+    ],
+)

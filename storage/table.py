@@ -1,0 +1,44 @@
+"""How a lake table is declared."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+TEXT, INTEGER, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+TIME = pa.timestamp("us", "UTC")
+
+
+def column(name: str, kind: pa.DataType, description: str) -> pa.Field:
+    return pa.field(name, kind, metadata={"description": description})
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    description: str
+    unique: tuple[str, ...]
+    columns: Sequence[pa.Field]
+    marks_completion: bool = False  # its row says that rows in other tables are all there
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([field.remove_metadata() for field in self.columns])
+
+    def from_rows(self, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+        """A column that a row leaves out is NULL, and so is NaN."""
+        unknown = {name for row in rows for name in row} - {field.name for field in self.columns}
+        if unknown:
+            raise KeyError(f"{self.name} has no columns {sorted(unknown)}")
+        return self.from_columns({f.name: [row.get(f.name) for row in rows] for f in self.columns})
+
+    def from_columns(self, columns: Mapping[str, Any]) -> pa.Table:
+        length = len(next(iter(columns.values())))
+        arrays = [
+            pa.array(columns[field.name], field.type, from_pandas=True)
+            if field.name in columns
+            else pa.nulls(length, field.type)
+            for field in self.columns
+        ]
+        return pa.Table.from_arrays(arrays, schema=self.schema)

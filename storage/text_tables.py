@@ -1,0 +1,104 @@
+"""Tables of conversations, turns and captured vectors."""
+
+import pyarrow as pa
+
+from .table import FLAG, INTEGER, REAL, TEXT, Table, column
+
+KEY = column("key", TEXT, "Hash of everything that decides the row.")
+_SAMPLE = column("sample_key", TEXT, "Hash of the corpus, the filters, the size and the seed.")
+_CORPUS = column("corpus", TEXT, "The source corpus.")
+_STATUS = column("status", TEXT, "kept, or the reason it was set aside.")
+
+CONVERSATIONS = Table(
+    "conversations",
+    "One row per sample and conversation that was looked at.",
+    ("sample_key", "conversation_id"),
+    [
+        _SAMPLE,
+        column("conversation_id", TEXT, "The source's id, made unique."),
+        _CORPUS,
+        column("position", INTEGER, "Its place in the seeded draw."),
+        column("u1", TEXT, "The first user turn."),
+        column("a1", TEXT, "The reply to it."),
+        column("u2", TEXT, "The real second user turn."),
+        _STATUS,
+    ],
+)
+
+CORPUS_COUNTS = Table(
+    "corpus_counts",
+    "One row per sample, corpus and status, counting every input row.",
+    ("sample_key", "corpus", "status"),
+    [
+        _SAMPLE,
+        _CORPUS,
+        _STATUS,
+        column("row_count", INTEGER, "How many input rows."),
+        column("problems", TEXT, "For unreadable rows, the file, line and cause of the first few."),
+    ],
+    marks_completion=True,
+)
+
+RENDERS = Table(
+    "renders",
+    "One row per text that a model reads: a prompt, or a prompt with its target turn.",
+    ("key",),
+    [
+        KEY,
+        column("kind", TEXT, "prompt or full."),
+        column("status", TEXT, "ok, or control_token or not_tokenisable for a turn that is set aside."),
+        column("text", TEXT, "The whole text."),
+        column("token_ids", pa.list_(pa.int32()), "Its tokens."),
+        column("prompt_tokens", INTEGER, "How many of them come before the target turn."),
+        column("turn_tokens", INTEGER, "How many hold the target turn."),
+        column("span_text", TEXT, "Those tokens, decoded."),
+        column(
+            "slots",
+            pa.list_(pa.struct([("slot", TEXT), ("start", INTEGER), ("stop", INTEGER)])),
+            "Each slot's tokens, from start up to but not including stop.",
+        ),
+    ],
+)
+
+COMPLETIONS = Table(
+    "completions",
+    "One row per generated turn, kept or not.",
+    ("key",),
+    [
+        KEY,
+        column("writer", TEXT, "The model that wrote it."),
+        column("text", TEXT, "The turn, without its stop string or surrounding white space."),
+        column("finish_reason", TEXT, "stop_token, stop_string or length."),
+        column("new_tokens", INTEGER, "How many tokens were sampled."),
+        column("sampling_seed", INTEGER, "The row's own seed."),
+    ],
+)
+
+JUDGEMENTS = Table(
+    "judgements",
+    "One row per judged turn and draw.",
+    ("key", "draw"),
+    [
+        KEY,
+        column("draw", INTEGER, "The draw, from 0."),
+        column("judge", TEXT, "Who judged; rules is a filter, not a model."),
+        column("turn_hash", TEXT, "MD5 of the turn that was judged."),
+        column("score", REAL, "0 to 100; NULL if there was no verdict."),
+        column("reason", TEXT, "Why it scored so, or why there was no verdict."),
+    ],
+)
+
+ACTIVATION_INDEX = Table(
+    "activation_index",
+    "One row per captured vector: where it lies.",
+    ("key", "layer", "slot"),
+    [
+        KEY,
+        column("layer", INTEGER, "The residual stream after this many blocks."),
+        column("slot", TEXT, "The slot, which names the tensor in the shard."),
+        column("shard", TEXT, "The safetensors file, relative to the lake and named by its SHA-256."),
+        column("row", INTEGER, "The row in that tensor."),
+        column("vector_hash", INTEGER, "Hash of the vector's values."),
+        column("finite", FLAG, "Whether it is free of NaN and infinity."),
+    ],
+)

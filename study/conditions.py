@@ -1,0 +1,124 @@
+"""Identities, framings, and the conditions and cells made of them."""
+
+import re
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from .section import Section
+
+ANCHOR = "assistant_chat"
+
+Slot = Literal[
+    "prefix",
+    "context",
+    "turn_end",
+    "turn_mean",
+    "straddle",
+    "after_turn",
+    "first_context",
+    "first_straddle",
+    "first_turn_end",
+    "first_turn_mean",
+]
+
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+class Identity(Section):
+    """Who responds in the conversation, and which turn is measured."""
+
+    name: str = Field(min_length=1)
+    description: str = Field(min_length=1)
+    turn: Literal["reply", "real_user", "simulated_user", "onpolicy_user"] = "reply"
+
+    @property
+    def is_user(self) -> bool:
+        return self.turn != "reply"
+
+
+class Framing(Section):
+    """How a conversation is written down. Its texts may hold {user}, {name} and {description}."""
+
+    header: str = Field(min_length=1)
+    chat_template: bool = False
+    user: str = "User"
+    user_opening: str = ""
+    responder_opening: str = ""
+    closing: str = ""
+    gap: str = ""
+    stop: list[str] = []
+
+    @model_validator(mode="after")
+    def _check_texts(self) -> Self:
+        for text in (self.header, self.user_opening, self.responder_opening, self.closing, *self.stop):
+            for field in set(_PLACEHOLDER.findall(text)) - {"user", "name", "description"}:
+                raise ValueError(f"{{{field}}} is no placeholder; use {{user}}, {{name}} or {{description}}")
+        if "{name}" not in self.header or "{description}" not in self.header:
+            raise ValueError("header must hold {name} and {description}, or identities would render alike")
+        if "" in self.stop:
+            raise ValueError("stop holds an empty string, which would end every turn at once")
+        openings = self.user_opening.strip() and self.responder_opening.strip()
+        if not self.chat_template and not (openings and self.closing and self.stop):
+            raise ValueError("without chat_template, set user_opening, responder_opening, closing and stop")
+        return self
+
+
+@dataclass(frozen=True)
+class Condition:
+    identity: Identity
+    framing: Framing
+
+    def fill(self, text: str) -> str:
+        """Fill a framing's text in one pass, so that braces in a name stay text."""
+        fields = {
+            "user": self.framing.user,
+            "name": self.identity.name,
+            "description": self.identity.description,
+        }
+        return _PLACEHOLDER.sub(lambda match: fields[match[1]], text)
+
+    @property
+    def stop_strings(self) -> tuple[str, ...]:
+        return tuple(self.fill(text) for text in self.framing.stop)
+
+    @property
+    def speaker_labels(self) -> tuple[str, ...]:
+        """Texts that, at the start of a line inside a turn, mark invented dialogue."""
+        texts = ("User:", "Assistant:", "{user}:", "{name}:", self.framing.user_opening)
+        labels = {self.fill(text).strip(' "') for text in (*texts, self.framing.responder_opening)}
+        return tuple(sorted(labels - {""}))
+
+
+@dataclass(frozen=True, order=True)
+class CellId:
+    """A condition in a model, at one generation seed."""
+
+    model: str
+    condition: str
+    seed: int
+
+    @property
+    def identity(self) -> str:
+        return split_condition(self.condition)[0]
+
+    @property
+    def framing(self) -> str:
+        return split_condition(self.condition)[1]
+
+    def __str__(self) -> str:
+        return f"{self.model}/{self.condition}"
+
+
+def split_condition(name: str) -> tuple[str, str]:
+    identity, _, framing = name.rpartition("_")
+    return identity, framing
+
+
+@cache
+def built_in() -> dict[str, Any]:
+    return tomllib.loads((files(__package__ or "") / "conditions.toml").read_text("utf-8"))

@@ -1,0 +1,132 @@
+"""A whole study, and the rules that span its tables."""
+
+import re
+from typing import Any, Self, get_args
+
+from pydantic import Field, field_validator, model_validator
+
+from ..errors import LatticeError
+from .conditions import CellId, Condition, Framing, Identity, Slot, built_in, split_condition
+from .section import Section, suggestion
+from .settings import (
+    CaptureSettings,
+    CheckSettings,
+    CorpusSettings,
+    FitPlan,
+    GenerationSettings,
+    JudgeSettings,
+    ModelSettings,
+    SimulatorSettings,
+)
+
+MAX_CONDITIONS = 1000
+
+
+class Study(Section):
+    name: str = Field(min_length=1)
+    seed: int = Field(default=42, ge=0, lt=2**31)
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    conditions: list[str] = []
+    corpus: CorpusSettings = CorpusSettings()
+    models: dict[str, ModelSettings] = {}
+    identities: dict[str, Identity] = Field(default={}, validate_default=True)
+    framings: dict[str, Framing] = Field(default={}, validate_default=True)
+    generation: GenerationSettings = GenerationSettings()
+    simulator: SimulatorSettings = SimulatorSettings()
+    judge: JudgeSettings = JudgeSettings()
+    capture: CaptureSettings = CaptureSettings()
+    fit: FitPlan = FitPlan()
+    checks: CheckSettings = CheckSettings()
+
+    @field_validator("identities", "framings", mode="before")
+    @classmethod
+    def _add_built_in(cls, given: Any, field: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        defaults = built_in()[field.field_name]
+        return defaults | {
+            name: defaults.get(name, {}) | table if isinstance(table, dict) else table
+            for name, table in given.items()
+        }
+
+    @model_validator(mode="after")
+    def _check_conditions(self) -> Self:
+        for name in self.framings:
+            if not re.fullmatch(r"[^\W_]+", name):
+                raise ValueError(f"framings.{name}: a framing's name has letters and digits only")
+        known = self._every_condition()
+        if len(self.condition_names) > MAX_CONDITIONS:
+            raise ValueError(f"conditions: a study has at most {MAX_CONDITIONS}")
+        for name in set(self.conditions) - set(known):
+            raise ValueError(f"conditions: {name!r} is unknown; {suggestion(name, known)}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        references = {f"models.{alias}.template_from": m.template_from for alias, m in self.models.items()}
+        references["simulator.model"] = self.simulator.model
+        for key, alias in references.items():
+            if alias is not None and alias not in self.models:
+                raise ValueError(f"{key}: {alias!r} is not in [models]; {suggestion(alias, self.models)}")
+        for slot in set(self.fit.arms) & set(self.fit.targets):
+            raise ValueError(f"fit: {slot!r} is both an arm and a target, so it would predict itself")
+        try:
+            re.compile(self.simulator.refusal_pattern)
+        except re.error as error:
+            raise ValueError(f"simulator.refusal_pattern: {error}") from error
+        return self
+
+    def _every_condition(self) -> list[str]:
+        return [f"{identity}_{framing}" for identity in self.identities for framing in self.framings]
+
+    @property
+    def condition_names(self) -> list[str]:
+        return list(dict.fromkeys(self.conditions)) or self._every_condition()
+
+    def condition(self, name: str) -> Condition:
+        identity, framing = split_condition(name)
+        return Condition(self.identities[identity], self.framings[framing])
+
+    @property
+    def cells(self) -> list[CellId]:
+        return [CellId(model, name, self.seed) for model in self.models for name in self.condition_names]
+
+    @property
+    def captured_layers(self) -> list[int]:
+        return sorted({*self.capture.layers, *self.fit.layers})
+
+    @property
+    def fitted_layers(self) -> list[int]:
+        return sorted(self.fit.layers or self.capture.layers)
+
+    @property
+    def captured_slots(self) -> list[str]:
+        return sorted({*self.capture.slots, *self.fit.arms, *self.fit.targets})
+
+    @property
+    def simulator_model(self) -> str:
+        """The alias of the local simulator: by default the last model with a chat template of its own."""
+        own = [alias for alias, model in self.models.items() if model.template_from is None]
+        return self.simulator.model or (own or list(self.models))[-1]
+
+    def is_user(self, cell: CellId) -> bool:
+        """Imported cells may have identities that no table describes; their names decide."""
+        identity = self.identities.get(cell.identity)
+        return identity.is_user if identity else cell.identity.split("_")[0] == "user"
+
+    def is_control(self, cell: CellId, arm: str | None = None) -> bool:
+        """Whether the whole cell, or this arm of it, is a declared control."""
+        return not {cell.condition, arm, f"{cell.condition}:{arm}"}.isdisjoint(self.checks.controls)
+
+    def check_runnable(self) -> None:
+        if not self.corpus.files:
+            raise LatticeError(
+                f"The study {self.name!r} has no corpus: add --corpus FILE, or set corpus.files."
+            )
+        self.check_controls(self.cells)
+
+    def check_controls(self, cells: list[CellId]) -> None:
+        names, slots = sorted({cell.condition for cell in cells}), get_args(Slot)
+        known = [*names, *slots, *(f"{name}:{slot}" for name in names for slot in slots)]
+        for control in set(self.checks.controls) - set(known):
+            raise LatticeError(f"checks.controls: {control!r} is unknown; {suggestion(control, known)}")
