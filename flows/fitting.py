@@ -5,7 +5,7 @@ from itertools import groupby
 from ..storage.keys import digest, stage_key
 from ..storage.plan_tables import PLANNED_SETTINGS, PLANNED_UNITS
 from ..study.conditions import CellId
-from ..study.settings import FitOptions
+from ..study.fit_settings import FitOptions
 from ..study.units import CellRows, Unit, plan_units
 from ..tasks.batteries import BATTERIES
 from ..tasks.fit import Vectors, fit_units

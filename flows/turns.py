@@ -10,8 +10,9 @@ from ..models.simulator import INSTRUCTION
 from ..storage.keys import row_seed, stage_key
 from ..storage.text_tables import COMPLETIONS, JUDGEMENTS
 from ..study.conditions import CellId
-from ..tasks.generate import generate_shard, simulate_shard
+from ..tasks.generate import generate_shard
 from ..tasks.judge import judge_for, judge_requests, judge_shard
+from ..tasks.simulate import simulate_shard
 from .run import Run
 from .stages import compute_missing, with_keys
 

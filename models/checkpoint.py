@@ -1,6 +1,7 @@
 """Pinning a model to a revision, and loading its tokenizer and weights."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,10 +13,11 @@ import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import GatedRepoError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers.utils.logging import disable_progress_bar
 
 from ..errors import LatticeError
 from ..storage.keys import digest, file_checksum
-from ..study.settings import ModelSettings
+from ..study.model_settings import ModelSettings
 from ..text.encoder import Encoder
 from .capture import find_blocks
 
@@ -90,6 +92,8 @@ def load_model(checkpoint: Checkpoint, device: str) -> Any:
     """One model stays loaded, until another is asked for or `unload_model` is called."""
     if (checkpoint, device) not in _resident:
         unload_model()
+        if not sys.stderr.isatty():
+            disable_progress_bar()
         with _explained(checkpoint.name):
             model: Any = AutoModelForCausalLM.from_pretrained(
                 checkpoint.name,

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ..study.settings import Sampling
+from ..study.model_settings import Sampling
 from .interfaces import Completion, TurnRequest, trim_at_stop
 
 

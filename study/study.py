@@ -7,17 +7,11 @@ from pydantic import Field, field_validator, model_validator
 
 from ..errors import LatticeError
 from .conditions import CellId, Condition, Framing, Identity, Slot, built_in, split_condition
+from .fit_settings import FitPlan
+from .judge_settings import JudgeSettings, SimulatorSettings
+from .model_settings import GenerationSettings, ModelSettings
 from .section import Section, suggestion
-from .settings import (
-    CaptureSettings,
-    CheckSettings,
-    CorpusSettings,
-    FitPlan,
-    GenerationSettings,
-    JudgeSettings,
-    ModelSettings,
-    SimulatorSettings,
-)
+from .settings import CaptureSettings, CheckSettings, CorpusSettings
 
 MAX_CONDITIONS = 1000
 

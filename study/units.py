@@ -6,8 +6,8 @@ from itertools import product
 from typing import Any
 
 from .conditions import CellId
+from .fit_settings import FitOptions
 from .pairs import is_headline_pair, unordered_pairs
-from .settings import FitOptions
 from .study import Study
 
 

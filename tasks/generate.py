@@ -8,9 +8,8 @@ import pyarrow as pa
 
 from ..models.checkpoint import load_encoder, load_model, stop_token_ids
 from ..models.generation import LocalGenerator
-from ..models.interfaces import Completion, Generator, SimulationRequest, Simulator, TurnRequest
+from ..models.interfaces import Completion, Generator, TurnRequest
 from ..models.lineup import Lineup
-from ..models.simulator import LocalSimulator
 from ..storage.text_tables import COMPLETIONS
 from ..study.conditions import CellId
 from .base import shard_task
@@ -25,26 +24,19 @@ def generate_shard(root: Path, lineup: Lineup, cell: CellId, shard: pl.DataFrame
     requests = [
         TurnRequest(ids, seed, stops) for ids, seed in zip(prompts, shard["sampling_seed"], strict=True)
     ]
-    completions = _generator(lineup, cell.model).generate(requests)
-    return _rows(shard, lineup.checkpoints[cell.model].name, completions)
+    completions = generator_for(lineup, cell.model).generate(requests)
+    return completion_rows(shard, lineup.checkpoints[cell.model].name, completions)
 
 
-@shard_task("simulate users")
-def simulate_shard(lineup: Lineup, shard: pl.DataFrame) -> pa.Table:
-    """`shard` has key, u1, a1 and sampling_seed."""
-    alias = lineup.study.simulator_model
-    simulator: Simulator = LocalSimulator(_generator(lineup, alias), lineup.simulator_renderer)
-    requests = [SimulationRequest(*row) for row in shard.select("u1", "a1", "sampling_seed").iter_rows()]
-    return _rows(shard, lineup.checkpoints[alias].name, simulator.simulate(requests))
-
-
-def _generator(lineup: Lineup, alias: str) -> Generator:
+def generator_for(lineup: Lineup, alias: str) -> Generator:
     checkpoint, settings = lineup.checkpoints[alias], lineup.study.generation
     model, decode = load_model(checkpoint, lineup.device), load_encoder(checkpoint).decode
     return LocalGenerator(model, decode, stop_token_ids(checkpoint), settings.sampling, settings.batch_size)
 
 
-def _rows(shard: pl.DataFrame, writer: str, completions: Sequence[Completion]) -> pa.Table:
+def completion_rows(shard: pl.DataFrame, writer: str, completions: Sequence[Completion]) -> pa.Table:
     requests = shard.select("key", "sampling_seed").iter_rows(named=True)
     pairs = zip(requests, completions, strict=True)
-    return COMPLETIONS.from_rows([request | vars(done) | {"writer": writer} for request, done in pairs])
+    return COMPLETIONS.fromcompletion_rows(
+        [request | vars(done) | {"writer": writer} for request, done in pairs]
+    )

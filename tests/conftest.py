@@ -1,0 +1,36 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from speaker_lattice.flows.environment import configure_hub, configure_prefect
+
+# Set before anything imports torch or Prefect. Tiny tensors gain nothing from threads, and every
+# flow in the tests shares one temporary Prefect server.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+for _name in ("PREFECT_API_URL", "PREFECT_HOME", "LATTICE_LAKE"):
+    os.environ.pop(_name, None)
+_PREFECT_FOLDER = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+configure_prefect(Path(_PREFECT_FOLDER.name))
+configure_hub()
+
+
+@pytest.fixture(scope="session")
+def tiny_models(tmp_path_factory):
+    """A folder with `base` and `instruct`: random models, of which only the second has a chat template."""
+    from support.tiny import save_model_pair
+
+    return save_model_pair(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture
+def lattice(capsys):
+    """Runs the command in this process; gives its exit status, standard output and standard error."""
+    from speaker_lattice.cli.main import main
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return (status, *capsys.readouterr())
+
+    return run

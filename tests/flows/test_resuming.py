@@ -1,0 +1,111 @@
+"""What a second run, and a changed setting, compute."""
+
+import shutil
+
+import pytest
+
+from speaker_lattice import Lake
+from speaker_lattice.cli.main import main
+from support.tiny import write_study
+
+FACTS = (
+    "conversations",
+    "renders",
+    "completions",
+    "judgements",
+    "activation_index",
+    "cell_fits",
+    "ladder_fits",
+)
+
+
+def counts(root):
+    return dict(Lake(root).sql("select table_name, row_count from key_counts").iter_rows())
+
+
+def grown(before, root):
+    after = counts(root)
+    return {name: after[name] - before[name] for name in FACTS if after[name] != before[name]}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, tiny_models):
+    folder = tmp_path_factory.mktemp("finished")
+    study = write_study(folder / "tiny.toml", tiny_models)
+    assert main(["run", str(study), "--lake", str(folder / "lake")]) == 0
+    return study, folder / "lake"
+
+
+@pytest.fixture
+def rerun(finished, tmp_path, lattice):
+    """Runs the study again on a copy of its lake, whose path is awkward on purpose."""
+    study, original = finished
+    root = shutil.copytree(original, tmp_path / "l'été [1] 100% a=b")
+
+    def run(*arguments):
+        before = counts(root)
+        status, out, err = lattice("run", study, "--lake", root, *arguments)
+        assert status == 0, err
+        return grown(before, root), out
+
+    run.root = root
+    return run
+
+
+def test_a_second_run_computes_nothing_and_loads_no_model(rerun, monkeypatch):
+    monkeypatch.setattr("speaker_lattice.models.checkpoint.AutoModelForCausalLM", None)
+    before = counts(rerun.root)
+    _, out = rerun()
+    changed = {name for name, count in counts(rerun.root).items() if count != before[name]}
+    assert changed == {"runs", "quality_results"}
+    assert "nothing to compute" in out
+
+
+def test_a_ladder_setting_refits_the_ladder_alone(rerun):
+    old = Lake(rerun.root).sql("select distinct settings_id from pair_digest").item()
+    assert rerun("--set", "fit.source_rows=all")[0] == {"ladder_fits": 4}
+    assert Lake(rerun.root).sql("select distinct settings_id from pair_digest").item() != old
+
+
+def test_a_new_layer_captures_and_fits_that_layer_alone(rerun):
+    vectors = counts(rerun.root)["activation_index"]
+    new, _ = rerun("--set", "capture.layers=[1, 2]")
+    assert new == {"activation_index": vectors, "cell_fits": 4, "ladder_fits": 4}
+
+
+def test_a_new_temperature_regenerates_but_keeps_the_sample(rerun):
+    new, _ = rerun("--set", "generation.temperature=1.5")
+    assert new["completions"] == 48
+    assert "conversations" not in new
+
+
+def test_a_smaller_trial_reuses_turns_and_hides_nothing(rerun):
+    new, _ = rerun("--size", "12", "--through", "capture")
+    assert set(new) == {"conversations"}
+    lake = Lake(rerun.root)
+    studies = lake.sql("select study, run_finished from latest_runs order by study").rows()
+    assert studies == [("tiny", True), ("tiny-n12", False)]
+    assert lake.sql("select study, count(*) from pair_digest group by all").rows() == [("tiny", 4)]
+
+
+def test_an_interrupted_run_resumes_to_the_same_result(finished, tmp_path, lattice, monkeypatch):
+    study, whole = finished
+    arguments = ("run", study, "--lake", tmp_path, "--set", "generation.batch_size=5")
+
+    def fail(*_):
+        raise OSError("the disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("speaker_lattice.tasks.capture.write_shard", fail)
+        status, _, err = lattice(*arguments)
+    assert status == 1 and "the disk is full" in err
+    assert "failed" in lattice("status", "--lake", tmp_path)[1]
+
+    before = counts(tmp_path)
+    assert lattice(*arguments)[0] == 0
+    assert set(grown(before, tmp_path)) == {"activation_index", "cell_fits", "ladder_fits"}
+    turns = "select key, text from completions order by key"
+    assert Lake(tmp_path).sql(turns).equals(Lake(whole).sql(turns))
+    fits = "select r2_9 from pair_digest order by key"
+    expected = Lake(whole).sql(fits)["r2_9"].to_list()
+    assert Lake(tmp_path).sql(fits)["r2_9"].to_list() == pytest.approx(expected, abs=1e-4)
