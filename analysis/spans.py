@@ -50,7 +50,8 @@ class Span:
             if self.key in other._grams:
                 return other._grams[self.key].T
             whole = self.block.gram(other.block)
-            self._grams[other.key] = other._select(whole[self.positions].sub_(self.averaging @ whole))
+            own_rows = whole.index_select(0, self.positions).sub_(self.averaging @ whole)
+            self._grams[other.key] = other._select(own_rows)
         return self._grams[other.key]
 
     def dot(self, vectors: Tensor) -> Tensor:
@@ -58,7 +59,7 @@ class Span:
         return self._select(vectors @ self.block.data.T)
 
     def values(self) -> Tensor:
-        return self.block.data[self.positions].sub_(self.averaging @ self.block.data)
+        return self.block.data.index_select(0, self.positions).sub_(self.averaging @ self.block.data)
 
     def _select(self, products: Tensor) -> Tensor:
         return columns(products, self.positions).sub_((products @ self.averaging)[..., None])

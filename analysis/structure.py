@@ -55,26 +55,12 @@ def fit_structure(
     if not unit.fitted:
         return StructureFit(n=unit.n, r2=dict.fromkeys(_class_names([])))
 
-    scores, first, is_shared = Scores(unit, unit.x), unit.folds[0], unit.x.is_shared
-    a, b = unit.x.splits(first)
-    G = Correction.fit(unit, a, b, is_shared)
-    for name, errors in _class_errors(unit, G, a, b, a.train):
-        scores.add(name, errors)
+    scores, is_shared = Scores(unit, unit.x), unit.x.is_shared
+    a, b, G = _score_fold(unit, unit.folds[0], scores)
     for fold in unit.folds[1:]:
-        x_S, x_T = unit.x.splits(fold)
-        for name, errors in _class_errors(
-            unit, Correction.fit(unit, x_S, x_T, is_shared), x_S, x_T, x_S.train
-        ):
-            scores.add(name, errors)
-
-    orders = unit.shuffles(len(first.train))
-    for draw, order in enumerate(orders):
-        shuffled = G.shuffled(order)
-        if draw < settings.costly_null_draws:
-            for name, errors in _class_errors(unit, shuffled, a, b, a.train.shuffle(order.argsort())):
-                scores.add_null(name, errors)
-        else:
-            scores.add_null("full", squared_errors(shuffled.full(a.test) + b.mean, b))
+        _score_fold(unit, fold, scores)
+    orders = unit.shuffles(a.train.count)
+    _score_null(unit, G, a, b, orders, scores)
 
     C, names = G.C.svd(), _class_names(usable_ranks(unit, a, b))
     difference_erank, distance = _against_identity(unit.ridge(a, b).svd()) if is_shared else (None, None)
@@ -90,10 +76,27 @@ def fit_structure(
         difference_erank=difference_erank,
         distance_from_identity=distance,
         mean_shift_alignment=_alignment(C, b.mean - a.mean) if is_shared else None,
-        directions=_directions(unit, first, C),
-        shuffled_directions=_directions(unit, first, G.shuffled(orders[0]).C.svd()) if len(orders) else None,
+        directions=_directions(unit, a.fold, C),
+        shuffled_directions=_directions(unit, a.fold, G.shuffled(orders[0]).C.svd()) if len(orders) else None,
         reduction=scores.reduction(),
     )
+
+
+def _score_fold(unit: Unit, fold: Fold, scores: Scores) -> tuple[Split, Split, Correction]:
+    a, b = unit.x.splits(fold)
+    G = Correction.fit(unit, a, b, unit.x.is_shared)
+    for name, errors in _class_errors(unit, G, a, b, a.train):
+        scores.add(name, errors)
+    return a, b, G
+
+
+def _score_null(unit: Unit, G: Correction, a: Split, b: Split, orders: Tensor, scores: Scores) -> None:
+    costly = unit.settings.costly_null_draws
+    for order in orders[:costly]:
+        for name, errors in _class_errors(unit, G.shuffled(order), a, b, a.train.shuffle(order.argsort())):
+            scores.add_null(name, errors)
+    for order in orders[costly:]:
+        scores.add_null("full", squared_errors(G.shuffled(order).full(a.test) + b.mean, b))
 
 
 def _class_names(ranks: list[int]) -> list[str]:

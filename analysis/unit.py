@@ -45,11 +45,13 @@ class Unit:
 
     @cached_property
     def x(self) -> Side:
-        return Side(*(self._block(c, c.x, c.x_digest) for c in (self.source, self.target)), k=self.k)
+        source, target = (self._block(cell, cell.x, cell.x_digest) for cell in (self.source, self.target))
+        return Side(source, target, self.k)
 
     @cached_property
     def y(self) -> Side:
-        return Side(*(self._block(c, c.y, c.y_digest) for c in (self.source, self.target)), k=self.k)
+        source, target = (self._block(cell, cell.y, cell.y_digest) for cell in (self.source, self.target))
+        return Side(source, target, self.k)
 
     @cached_property
     def k(self) -> int | None:
