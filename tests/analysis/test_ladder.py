@@ -43,6 +43,14 @@ def test_the_null_equals_dense_refits(shape):
     np.testing.assert_allclose(fit.null_high[3:], np.nanpercentile(draws, 97.5, 0), atol=1e-6)
 
 
+def test_rung_9_can_learn_an_independent_map_and_rung_4_cannot():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 120)) / np.arange(1, 121)
+    W_S, W_T = rng.normal(size=(2, 120, 120))
+    fit = fit_ladder(*pair_of(x, x @ W_S, x, x @ W_T), QUICK)
+    assert fit.r2[3] < 0 < 0.9 * fit.ceiling < fit.r2[8]
+
+
 def test_first_fold_values_are_those_of_scoring_one_fold():
     full, first = (fit_ladder(*related_pair(*WIDE), replace(QUICK, test_folds=count)) for count in (None, 1))
     assert (full.first_fold_ceiling, *full.first_fold_r2) == pytest.approx((first.ceiling, *first.r2))
