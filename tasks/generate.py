@@ -37,6 +37,4 @@ def generator_for(lineup: Lineup, alias: str) -> Generator:
 def completion_rows(shard: pl.DataFrame, writer: str, completions: Sequence[Completion]) -> pa.Table:
     requests = shard.select("key", "sampling_seed").iter_rows(named=True)
     pairs = zip(requests, completions, strict=True)
-    return COMPLETIONS.fromcompletion_rows(
-        [request | vars(done) | {"writer": writer} for request, done in pairs]
-    )
+    return COMPLETIONS.from_rows([request | vars(done) | {"writer": writer} for request, done in pairs])

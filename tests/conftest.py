@@ -11,7 +11,10 @@ from speaker_lattice.flows.environment import configure_hub, configure_prefect
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 for _name in ("PREFECT_API_URL", "PREFECT_HOME", "LATTICE_LAKE"):
     os.environ.pop(_name, None)
+if "TEST_PREFECT_API_URL" in os.environ:  # a server left running saves its start in each test run
+    os.environ["PREFECT_API_URL"] = os.environ["TEST_PREFECT_API_URL"]
 _PREFECT_FOLDER = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+os.environ["PREFECT_HOME"] = _PREFECT_FOLDER.name
 configure_prefect(Path(_PREFECT_FOLDER.name))
 configure_hub()
 
