@@ -20,6 +20,11 @@ class Lineup:
             raise LatticeError('The study names no model: add [models.instruct] with name = "...".')
         if not study.captured_layers:
             raise LatticeError("The study names no layer: set capture.layers, such as [20].")
+        for alias, model in study.models.items():
+            if model.url and study.generation.backend != "vllm":
+                raise LatticeError(
+                    f'models.{alias}.url needs generation.backend = "vllm": set it, or drop the URL.'
+                )
         self.study, self.device = study, device
         self.checkpoints = {alias: resolve_checkpoint(model, device) for alias, model in study.models.items()}
         for checkpoint in self.checkpoints.values():
@@ -53,7 +58,9 @@ class Lineup:
 
     def generation_fingerprint(self, alias: str) -> str:
         """What decides a turn besides its prompt, stop strings and seed."""
-        backend = f"transformers-{self.device.partition(':')[0]}"  # CPU and CUDA draw different numbers
+        backend = self.study.generation.backend
+        if backend == "transformers":
+            backend += f"-{self.device.partition(':')[0]}"  # CPU and CUDA draw different numbers
         return digest(
             self.checkpoints[alias].fingerprint, backend, self.study.generation.sampling.model_dump()
         )

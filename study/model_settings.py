@@ -1,8 +1,9 @@
 """The tables that say which models are measured and how they write."""
 
 from typing import Literal
+from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from .section import Section
 
@@ -12,6 +13,19 @@ class ModelSettings(Section):
     revision: str = "main"
     template_from: str | None = None
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    url: str | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _base_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if "@" in url or parts.query:  # the study is stored in the lake
+            raise ValueError("a URL must hold no password or key; set VLLM_API_KEY instead")
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError('give the server\'s address, such as "http://localhost:8000"')
+        return url.rstrip("/").removesuffix("/v1")
 
 
 class Sampling(Section):
@@ -21,7 +35,13 @@ class Sampling(Section):
 
 
 class GenerationSettings(Sampling):
-    batch_size: int = Field(default=64, ge=1)
+    backend: Literal["transformers", "vllm"] = "transformers"
+    # A server idles while a shard's longest turns finish, so its shards are large.
+    batch_size: int = Field(
+        default_factory=lambda given: 2048 if given.get("backend") == "vllm" else 64, ge=1
+    )
+    concurrency: int = Field(default=512, ge=1)
+    gpu_memory_share: float = Field(default=0.9, gt=0, le=1)
 
     @property
     def sampling(self) -> Sampling:

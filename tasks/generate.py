@@ -6,9 +6,8 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from ..models.checkpoint import load_encoder, load_model, stop_token_ids
-from ..models.generation import LocalGenerator
-from ..models.interfaces import Completion, Generator, TurnRequest
+from ..models.backends import generator_for
+from ..models.interfaces import Completion, TurnRequest
 from ..models.lineup import Lineup
 from ..storage.text_tables import COMPLETIONS
 from ..study.conditions import CellId
@@ -26,12 +25,6 @@ def generate_shard(root: Path, lineup: Lineup, cell: CellId, shard: pl.DataFrame
     ]
     completions = generator_for(lineup, cell.model).generate(requests)
     return completion_rows(shard, lineup.checkpoints[cell.model].name, completions)
-
-
-def generator_for(lineup: Lineup, alias: str) -> Generator:
-    checkpoint, settings = lineup.checkpoints[alias], lineup.study.generation
-    model, decode = load_model(checkpoint, lineup.device), load_encoder(checkpoint).decode
-    return LocalGenerator(model, decode, stop_token_ids(checkpoint), settings.sampling, settings.batch_size)
 
 
 def completion_rows(shard: pl.DataFrame, writer: str, completions: Sequence[Completion]) -> pa.Table:

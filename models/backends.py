@@ -1,0 +1,67 @@
+"""Choosing a model's generator, and holding the one vLLM server that we may have started."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from .checkpoint import load_encoder, load_model, stop_token_ids, unload_model
+from .generation import LocalGenerator
+from .interfaces import Generator
+from .lineup import Lineup
+from .served import ServedGenerator
+from .vllm_process import find_vllm, running_vllm
+
+# The simulator's instruction takes the place of u2, and may be the longer of the two.
+_SPARE_TOKENS = 128
+
+_server = ExitStack()
+_connected: dict[tuple[Lineup, str], ServedGenerator] = {}
+
+
+def check_generation_backend(lineup: Lineup, aliases: Iterable[str] | None = None) -> None:
+    """Refuses a back end that could not write these models' turns (by default all). Starts nothing."""
+    if lineup.study.generation.backend == "vllm":
+        for alias in lineup.study.models if aliases is None else aliases:
+            if url := lineup.study.models[alias].url:
+                _connect(lineup, alias, url)
+            else:
+                find_vllm()
+
+
+def generator_for(lineup: Lineup, alias: str) -> Generator:
+    """Loads the model or starts its server, in place of the last one. Call it within `generating`."""
+    checkpoint, settings = lineup.checkpoints[alias], lineup.study.generation
+    if settings.backend == "transformers":
+        model, decode = load_model(checkpoint, lineup.device), load_encoder(checkpoint).decode
+        return LocalGenerator(
+            model, decode, stop_token_ids(checkpoint), settings.sampling, settings.batch_size
+        )
+    if (lineup, alias) not in _connected:
+        _connected.clear()
+        _server.close()
+        if not (url := lineup.study.models[alias].url):
+            unload_model()
+            tokens = _context_tokens(lineup) + _SPARE_TOKENS
+            tokens = min(tokens, checkpoint.max_tokens or tokens)
+            url = _server.enter_context(
+                running_vllm(checkpoint, lineup.device, tokens, settings.gpu_memory_share)
+            )
+        _connected[lineup, alias] = _connect(lineup, alias, url)
+    return _connected[lineup, alias]
+
+
+@contextmanager
+def generating() -> Iterator[None]:
+    """However the block ends, a server started within it is stopped."""
+    try:
+        with _server:
+            yield
+    finally:
+        _connected.clear()
+
+
+def _connect(lineup: Lineup, alias: str, url: str) -> ServedGenerator:
+    return ServedGenerator(url, lineup.checkpoints[alias], lineup.study.generation, _context_tokens(lineup))
+
+
+def _context_tokens(lineup: Lineup) -> int:
+    return lineup.study.corpus.token_budget + lineup.study.generation.max_new_tokens

@@ -1,0 +1,133 @@
+"""Starting vLLM from its own environment, and making sure that it ends."""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..errors import LatticeError
+from .checkpoint import Checkpoint
+from .server_client import ServerClient
+
+_START_SECONDS = 3600  # a first start downloads the weights
+_STOP_SECONDS = 30
+# Its input closes when we die, so even `kill -9` leaves no server holding the GPU.
+_WATCHDOG = 'read _; kill -s TERM -- "-$0"'
+
+
+def find_vllm() -> Path:
+    """$LATTICE_VLLM, or what `make vllm` built in the working folder or in this checkout."""
+    if given := os.environ.get("LATTICE_VLLM"):
+        if found := shutil.which(given):
+            return Path(found).absolute()
+        raise LatticeError(f"LATTICE_VLLM names {given}, which is no program: correct it, or unset it.")
+    for folder in (Path.cwd(), Path(__file__).parents[1]):
+        if (program := folder / ".venv-vllm/bin/vllm").is_file():
+            return program
+    raise LatticeError(
+        "vLLM is not installed: run `make vllm`, set LATTICE_VLLM to a vllm program, "
+        "or give each model the url of a running server."
+    )
+
+
+@contextmanager
+def running_vllm(
+    checkpoint: Checkpoint, device: str, context_tokens: int, memory_share: float
+) -> Iterator[str]:
+    """Yields the URL of a server that is ready. Its log is kept only if it ended by itself."""
+    program, port = find_vllm(), _free_port()
+    options = {
+        "host": "127.0.0.1",
+        "port": port,
+        "dtype": checkpoint.dtype,
+        "max-model-len": context_tokens,
+        "gpu-memory-utilization": memory_share,
+        "generation-config": "vllm",  # not the model's own sampling defaults
+    }
+    if not Path(checkpoint.name).is_dir():
+        options |= {"revision": checkpoint.revision, "tokenizer-revision": checkpoint.revision}
+    command = [program, "serve", checkpoint.name, *(f"--{name}={value}" for name, value in options.items())]
+    with tempfile.NamedTemporaryFile(prefix="lattice-vllm-", suffix=".log", delete=False) as output:
+        log = Path(output.name)
+        # In a session of its own, so that its workers can be stopped as a group.
+        server = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=_environment(program, device),
+            start_new_session=True,
+        )
+    watchdog = subprocess.Popen(
+        ["sh", "-c", _WATCHDOG, str(server.pid)], stdin=subprocess.PIPE, start_new_session=True
+    )
+    keep_log = False
+    try:
+        url = f"http://127.0.0.1:{port}"
+        _wait_until_ready(server, ServerClient(url))
+        yield url
+    except LatticeError as error:
+        keep_log = True
+        if server.poll() is None:
+            raise LatticeError(f"{error} vLLM's log is {log}.") from None
+        raise LatticeError(
+            f"vLLM ended while serving {checkpoint.name} ({_first_error(log)}): see {log}, then run again. "
+            "Stored turns are kept."
+        ) from None
+    finally:
+        _stop(server)
+        watchdog.kill()
+        watchdog.communicate()
+        if not keep_log:
+            log.unlink(missing_ok=True)
+
+
+def _environment(program: Path, device: str) -> dict[str, str]:
+    environment = {"VLLM_NO_USAGE_STATS": "1"} | dict(os.environ)
+    environment.pop("PYTHONPATH", None)  # our packages must not shadow its own
+    environment["PATH"] = os.pathsep.join([str(program.parent), *os.get_exec_path()])  # for its build tools
+    if index := device.partition(":")[2]:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[int(index)] if visible else index
+    return environment
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def _wait_until_ready(server: subprocess.Popen[bytes], client: ServerClient) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(LatticeError):
+            client.models()
+            return
+        time.sleep(0.25)
+    raise LatticeError(f"vLLM was not ready after {_START_SECONDS // 60} minutes.")
+
+
+def _stop(server: subprocess.Popen[bytes]) -> None:
+    try:
+        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(server.pid, signal.SIGTERM)
+            server.wait(_STOP_SECONDS)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)  # a worker can outlive the server, and it holds the memory
+        server.wait()
+
+
+def _first_error(log: Path) -> str:
+    """A worker's exception comes first; the server's own, later, only says that the worker failed."""
+    text = log.read_text("utf-8", errors="replace")
+    errors = re.findall(r"\w+Error: .*", text) or text.strip().splitlines()[-1:] or ["no output"]
+    return errors[0].strip()[:200]
