@@ -4,6 +4,7 @@ from pathlib import Path
 
 from prefect import flow
 
+from ..models.backends import generating
 from ..models.checkpoint import resolve_device, unload_model
 from ..models.lineup import Lineup
 from ..storage.keys import stage_key
@@ -32,7 +33,7 @@ def run_study(study: Study, root: Path, through: str = "fit") -> str:
             "corpus": lambda: read_corpus(run, lineup, sources, sample_key),
             "render": lambda: render_prompts(run, lineup),
             "pilot": lambda: _pilot(run, lineup),
-            "generate": lambda: generate_turns(run, lineup),
+            "generate": lambda: _generate(run, lineup),
             "judge": lambda: _judge_and_render(run, lineup),
             "capture": lambda: capture_vectors(run, lineup),
         }
@@ -54,8 +55,13 @@ def run_study(study: Study, root: Path, through: str = "fit") -> str:
 
 
 def _pilot(run: Run, lineup: Lineup) -> None:
-    generate_turns(run, lineup, run.study.checks.pilot_rows)
+    _generate(run, lineup, run.study.checks.pilot_rows)
     _judge_and_render(run, lineup, run.study.checks.pilot_rows)
+
+
+def _generate(run: Run, lineup: Lineup, first: int | None = None) -> None:
+    with generating():
+        generate_turns(run, lineup, first)
 
 
 def _judge_and_render(run: Run, lineup: Lineup, first: int | None = None) -> None:

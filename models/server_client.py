@@ -21,6 +21,10 @@ _WAIT = wait_exponential(multiplier=1) + wait_random(0, 1)  # half a minute in a
 _TIMEOUT = httpx2.Timeout(900, connect=10)
 
 
+class ServerError(LatticeError):
+    """A failure that the server's own log may explain."""
+
+
 class ServerClient:
     def __init__(self, url: str) -> None:
         self.url, self._key = url, os.environ.get("VLLM_API_KEY", "").strip()
@@ -89,8 +93,8 @@ class ServerClient:
         except (ValueError, LookupError, TypeError, AttributeError):
             raise self.failure("does not answer as a completions server would: check the address.") from None
 
-    def failure(self, what: str) -> LatticeError:
-        return LatticeError(f"The server at {self.url} {what}")
+    def failure(self, what: str) -> ServerError:
+        return ServerError(f"The server at {self.url} {what}")
 
     def _reason(self, response: httpx2.Response) -> str:
         try:

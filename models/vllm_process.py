@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ..errors import LatticeError
 from .checkpoint import Checkpoint
-from .server_client import ServerClient
+from .server_client import ServerClient, ServerError
 
 _START_SECONDS = 3600  # a first start downloads the weights
 _STOP_SECONDS = 30
@@ -41,7 +41,7 @@ def find_vllm() -> Path:
 def running_vllm(
     checkpoint: Checkpoint, device: str, context_tokens: int, memory_share: float
 ) -> Iterator[str]:
-    """Yields the URL of a server that is ready. Its log is kept only if it ended by itself."""
+    """Yields the URL of a server that is ready. Its log is kept only if it fails."""
     program, port = find_vllm(), _free_port()
     options = {
         "host": "127.0.0.1",
@@ -73,7 +73,7 @@ def running_vllm(
         url = f"http://127.0.0.1:{port}"
         _wait_until_ready(server, ServerClient(url))
         yield url
-    except LatticeError as error:
+    except ServerError as error:
         keep_log = True
         if server.poll() is None:
             raise LatticeError(f"{error} vLLM's log is {log}.") from None
@@ -108,11 +108,11 @@ def _free_port() -> int:
 def _wait_until_ready(server: subprocess.Popen[bytes], client: ServerClient) -> None:
     deadline = time.monotonic() + _START_SECONDS
     while server.poll() is None and time.monotonic() < deadline:
-        with suppress(LatticeError):
+        with suppress(ServerError):
             client.models()
             return
         time.sleep(0.25)
-    raise LatticeError(f"vLLM was not ready after {_START_SECONDS // 60} minutes.")
+    raise ServerError(f"vLLM was not ready after {_START_SECONDS // 60} minutes.")
 
 
 def _stop(server: subprocess.Popen[bytes]) -> None:

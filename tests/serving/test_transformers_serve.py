@@ -18,7 +18,7 @@ def served(tmp_path_factory):
     """A model whose tokenizer adds a start token, and whose own defaults would spoil every turn."""
     folder = tmp_path_factory.mktemp("served")
     model = tiny_model()
-    model.lm_head.weight.data[1] *= 2.5  # so that some turns end at a control token that is no end token
+    model.lm_head.weight.data[1] *= -3  # so that some turns end at a control token that is no end token
     model.generation_config = GenerationConfig(do_sample=True, top_k=1, repetition_penalty=5.0)
     model.save_pretrained(folder)
     tiny_tokenizer(adds_start=True).save_pretrained(folder)
@@ -33,7 +33,7 @@ def prompts(checkpoint, count):
 def test_greedy_turns_equal_the_local_back_ends(served):
     url, checkpoint = served
     settings = GenerationSettings(temperature=0.0, max_new_tokens=12)
-    requests = [TurnRequest(ids, 0, ("ing", "th")) for ids in prompts(checkpoint, 16)]
+    requests = [TurnRequest(ids, 0, ("w", "y", "k")) for ids in prompts(checkpoint, 16)]
     model, decode = load_model(checkpoint, "cpu"), load_encoder(checkpoint).decode
     local = LocalGenerator(model, decode, stop_token_ids(checkpoint), settings.sampling, 16).generate(
         requests
