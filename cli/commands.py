@@ -82,3 +82,17 @@ def status(arguments: Namespace) -> None:
     from .summary import show_status
 
     show_status(lake_path(arguments.lake))
+
+
+def export(arguments: Namespace) -> None:
+    """Write a study's results as files."""
+    from ..sql.lake import Lake
+    from ..sql.maps import export_maps
+
+    lake = Lake(arguments.lake)
+    studies = lake.sql("select study from latest_runs order by started_at desc")["study"].to_list()
+    study = arguments.study or next(iter(studies), "")
+    if study not in studies:
+        raise LatticeError(f"The lake has no study {study!r}; it has {', '.join(studies) or 'none'}.")
+    for path in export_maps(lake, study, Path(arguments.folder)):
+        print(path)

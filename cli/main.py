@@ -65,6 +65,11 @@ def _parser() -> ArgumentParser:
     sql.add_argument("--format", choices=("table", "csv", "json"), default="table")
 
     command(commands.status, lake=True)
+
+    export = command(commands.export, lake=True)
+    export.add_argument("kind", choices=("maps",), help="maps: each cell's fitted map, as safetensors")
+    export.add_argument("folder", metavar="DIR")
+    export.add_argument("--study", metavar="NAME", help="default: the one that ran last")
     return parser
 
 

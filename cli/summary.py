@@ -12,7 +12,8 @@ from ..storage.location import lake_path
 from ..storage.writer import is_being_written
 from .output import print_frame, visible
 
-_HEADLINE = """select model, layer, target_slot as target, basis, arm, pair_class as change, pairs,
+_HEADLINE = """select variant, model, layer, target_slot as target, basis, arm,
+        pair_class as change, pairs,
         format('{:.0f}', median_n) as n,
         format('{:.2f}', ceiling) || if(ceilings_clear_zero, '', '?') as ceiling,
         format('{:.2f}', recovery_4)
@@ -20,7 +21,11 @@ _HEADLINE = """select model, layer, target_slot as target, basis, arm, pair_clas
         format('{:.2f}', recovery_9)
             || coalesce(format(' [{:.2f}, {:.2f}]', recovery_9_low, recovery_9_high), '') as "rung 9",
         coalesce(format('{:.2f}', additive_9), '') as additive
-    from headline where study = $study"""
+    from headline join fit_settings using (study, settings_id) where study = $study
+    order by variant <> 'main', variant, model, layer, target, basis, arm,
+        list_position(['identity', 'framing', 'crossed'], change)"""
+
+_OPERATOR_DIGESTS = ("cosine_digest", "readout_digest", "structure_digest", "sweep_digest")
 
 _HOW_TO_READ = (
     "Each figure is the median share of the ceiling that a source's map recovers, with its 95% interval. "
@@ -81,6 +86,7 @@ def _show_headline(lake: Snapshot, study: str) -> None:
         rows = rows.with_columns(pl.col("layer").cast(pl.String).replace("-1", "not stated"))
         fixed = [name for name in ("model", "layer", "target", "basis") if rows[name].n_unique() == 1]
         context = ", ".join(f"{name} {rows[name][0]}" for name in fixed)
+        fixed += ["variant"] * (set(rows["variant"]) == {"main"})
         print(
             visible(
                 f"Transfer into assistant_chat ({context})" if context else "Transfer into assistant_chat"
@@ -99,6 +105,9 @@ def _show_headline(lake: Snapshot, study: str) -> None:
         print(
             f"\n{counts['n'].sum():,} ladder units: " + ", ".join(f"{n:,} {s}" for s, n in counts.iter_rows())
         )
+    query = "select distinct battery || '_digest' from units where study = $study order by all"
+    if digests := [name for (name,) in lake.sql(query, {"study": study}).rows() if name in _OPERATOR_DIGESTS]:
+        print(f"The other batteries are in the views {', '.join(digests)}.")
 
 
 def _show_warnings(lake: Snapshot, study: str) -> None:

@@ -97,7 +97,7 @@ UNITS_HAVE_ENOUGH_ROWS = Check(
 
 HEADLINE_CEILINGS_CLEAR_ZERO = Check(
     "headline_ceilings_clear_zero",
-    """select target_model || ' ' || arm || ' ' || target_slot as subject,
+    """select concat_ws(' ', target_model, arm, target_slot) as subject, settings_id, layer, basis, subset,
         count(*) filter (not ceiling_clears_zero) as value, count(*) as pairs
     from pair_digest
     where study = $study and target = 'assistant_chat' and source_model = target_model

@@ -46,6 +46,7 @@ GATES: dict[str, tuple[Check, ...]] = {
     "fit": (
         lake.UNIQUE_KEYS,
         lake.UNITS_COVERED,
+        lake.OVERLAPS_COVERED,
         fits.STATUSES_ARE_SOUND,
         fits.UNITS_HAVE_ENOUGH_ROWS,
         fits.HEADLINE_CEILINGS_CLEAR_ZERO,

@@ -13,7 +13,8 @@ UNIQUE_KEYS = Check(
 
 ROWS_COVERED = Check(
     "rows_covered",
-    """select model || '/' || condition as subject, abs(planned - finished) as value, *
+    """select model || '/' || condition as subject, *,
+        abs(planned - finished) as value
     from row_coverage where study = $study""",
     "{finished} of its {planned} planned {stage} rows are in the lake.",
     "Run the study again to compute the rest.",
@@ -21,9 +22,18 @@ ROWS_COVERED = Check(
 
 UNITS_COVERED = Check(
     "units_covered",
-    """select battery || ' ' || target_model || ' ' || arm as subject, abs(planned - finished) as value, *
+    """select concat_ws(' ', battery, target_model, arm, basis) as subject, *,
+        abs(planned - finished) as value
     from coverage where study = $study""",
     "{finished} of {planned} planned units are in the lake.",
+    "Run the study again to compute the rest.",
+)
+
+OVERLAPS_COVERED = Check(
+    "overlaps_covered",
+    """select 'subspace overlap' as subject, count(*) as value
+    from overlap_pairs anti join subspace_overlaps using (key, other_key) where study = $study""",
+    "{value} pairs of structure units have not been compared.",
     "Run the study again to compute the rest.",
 )
 

@@ -2,13 +2,16 @@
 
 from itertools import groupby
 
+from ..sql.vectors import Vectors
+from ..storage.battery_tables import SUBSPACE_OVERLAPS
 from ..storage.keys import digest, stage_key
 from ..storage.plan_tables import PLANNED_SETTINGS, PLANNED_UNITS
 from ..study.conditions import CellId
 from ..study.fit_settings import FitOptions
 from ..study.units import CellRows, Unit, plan_units
 from ..tasks.batteries import BATTERIES
-from ..tasks.fit import Vectors, fit_units
+from ..tasks.fit import fit_units
+from ..tasks.overlap import overlap_units
 from .progress import progress
 from .run import Run
 from .stages import run_stage
@@ -18,7 +21,20 @@ def fit_stages(run: Run, layers: list[int]) -> None:
     units, vectors = _plan(run, layers), Vectors(run.root, run.label, run.device)
     cell_units = {key: unit for key, unit in units.items() if unit.battery == "cell"}
     run_stage(run, "cell fits", lambda: _fit_missing(run, vectors, cell_units))
-    run_stage(run, "fit", lambda: _fit_missing(run, vectors, units))
+    run_stage(run, "fit", lambda: _fit_pairs(run, vectors, units))
+
+
+def _fit_pairs(run: Run, vectors: Vectors, units: dict[str, Unit]) -> None:
+    _fit_missing(run, vectors, units)
+    missing = run.sql(
+        """select distinct key, other_key, shard, other_shard,
+            concat_ws(' ', source_model, target_model, arm, basis, 'layer', layer) as name
+        from overlap_pairs anti join subspace_overlaps using (key, other_key) where study = $study"""
+    )
+    with progress("subspace overlaps", len(missing)) as advance:
+        for (name,), pairs in missing.group_by("name"):
+            run.store([(SUBSPACE_OVERLAPS.name, overlap_units(run.root, name, pairs))])
+            advance(len(pairs))
 
 
 def _fit_missing(run: Run, vectors: Vectors, units: dict[str, Unit]) -> None:
@@ -41,8 +57,7 @@ def _plan(run: Run, layers: list[int]) -> dict[str, Unit]:
     units, rows = {}, []
     for unit in plan_units(run.study, cells, layers):
         contents = [cells[unit.source].content_key, cells[unit.target].content_key]
-        slots = [unit.layer, unit.arm, unit.target_slot]
-        key = stage_key("fit", unit.battery, contents, slots, unit.settings, unit.basis, unit.row_limit)
+        key = stage_key("fit", contents, unit.inputs)
         units[key] = unit
         rows.append(
             {
@@ -55,19 +70,18 @@ def _plan(run: Run, layers: list[int]) -> dict[str, Unit]:
                 "key": key,
             }
         )
-    options = run.study.fit.options
-    settings = {
-        "plan_id": run.plan_id,
-        "settings_id": _settings_id(options),
-        **options.model_dump(exclude={"lambdas"}),
-        **{f"lambda_{name}": value for name, value in options.lambdas},
-    }
-    run.store(
-        [
-            (table.name, table.from_rows(new))
-            for table, new in ((PLANNED_SETTINGS, [settings]), (PLANNED_UNITS, rows))
-        ]
-    )
+    settings = [
+        {
+            "plan_id": run.plan_id,
+            "settings_id": _settings_id(options),
+            "variant": variant,
+            **options.model_dump(exclude={"lambdas"}),
+            **{f"lambda_{name}": value for name, value in options.lambdas},
+        }
+        for variant, options in run.study.fit.settings.items()
+    ]
+    run.store([(PLANNED_SETTINGS.name, PLANNED_SETTINGS.from_rows(settings))])
+    run.store([(PLANNED_UNITS.name, PLANNED_UNITS.from_rows(rows))])
     return units
 
 

@@ -12,19 +12,29 @@ UNIT = [
     KEY,
     column("n", INTEGER, "Conversations used."),
     column("fitted", FLAG, "False when there were too few."),
+    column("lambda_count", INTEGER, "How many ridge penalties the unit chose."),
+    column("lambdas_at_low_edge", INTEGER, "How many were the grid's smallest."),
+    column("lambdas_at_high_edge", INTEGER, "How many were its largest."),
 ]
 _CEILING = [
     column("ceiling", REAL, "Out-of-fold R² of ridge from the arm to the target slot, in the target cell."),
     column("ceiling_draws", _DRAWS, "Its bootstrap draws."),
-    column("lambda_count", INTEGER, "How many ridge penalties the unit chose."),
-    column("lambdas_at_low_edge", INTEGER, "How many were the grid's smallest."),
-    column("lambdas_at_high_edge", INTEGER, "How many were its largest."),
     column("top_dimension_share", REAL, "The largest share of the target's variance in one dimension."),
 ]
 
 
 def _per_rung(name: str, kind: pa.DataType, description: str) -> list[pa.Field]:
     return [column(f"{name}_{rung}", kind, description.format(rung)) for rung in RUNGS]
+
+
+def reduction_columns(scores: list[str]) -> list[pa.Field]:
+    """NULL in the ambient basis."""
+    arrays = [f"{end}_{side}" for end in ("source", "target") for side in "xy"]
+    return [
+        column("k", INTEGER, "Dimensions of the reduced basis."),
+        *[column(f"captured_{a}", REAL, f"Share of held-out variance of {a} inside it.") for a in arrays],
+        *[column(f"lifted_r2_{s}", REAL, f"R² of {s} after lifting back to the full space.") for s in scores],
+    ]
 
 
 CELL_FITS = Table(
@@ -38,6 +48,7 @@ CELL_FITS = Table(
         column("identity_r2", REAL, "R² of identity plus bias."),
         column("null_mean", REAL, "Mean R² with the training targets shuffled."),
         column("null_high", REAL, "The 97.5th percentile of that null."),
+        *reduction_columns(["ridge", "identity"]),
     ],
     marks_completion=True,
 )
@@ -69,6 +80,7 @@ LADDER_FITS = Table(
         *_per_rung("first_fold_r2", REAL, "R² at rung {} on the first fold."),
         *_per_rung("null_mean", REAL, "Mean of the null at rung {}."),
         *_per_rung("null_high", REAL, "97.5th percentile of the null at rung {}."),
+        *reduction_columns(["ceiling", *(f"rung_{rung}" for rung in RUNGS)]),
     ],
     marks_completion=True,
 )

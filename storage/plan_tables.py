@@ -80,6 +80,7 @@ PLANNED_SETTINGS = Table(
     [
         PLAN_ID,
         column("settings_id", TEXT, "Hash of the fit settings."),
+        column("variant", TEXT, "main, or the name of a table under [fit.variants]."),
         column("source_rows", TEXT, "train, or all to fit the source map on test conversations too."),
         column("test_folds", INTEGER, "How many of the five folds are scored."),
         column("rows", TEXT, "pair, or equal to cut the headline's pairs to one size."),
@@ -106,7 +107,7 @@ _UNIT = [
     column("target_seed", INTEGER, "The target cell's generation seed."),
     column("arm", TEXT, "The input slot."),
     column("target_slot", TEXT, "The predicted slot."),
-    column("basis", TEXT, "ambient for the full space."),
+    column("basis", TEXT, "ambient for the full space, or reduced."),
     column("subset", TEXT, "Which conversations are used; all for every one."),
 ]
 

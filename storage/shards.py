@@ -15,7 +15,14 @@ from .folder import write_whole
 from .keys import file_checksum
 from .text_tables import ACTIVATION_INDEX
 
-_FOLDER = "activations"
+
+def save_tensors(root: Path, folder: str, tensors: dict[str, torch.Tensor]) -> str:
+    """Write a file named by its checksum, and return its path within the lake."""
+    content = save(tensors)
+    shard = f"{folder}/{hashlib.sha256(content).hexdigest()}.safetensors"
+    (root / folder).mkdir(exist_ok=True)
+    write_whole(root / shard, content)
+    return shard
 
 
 def write_shard(root: Path, keys: Sequence[str], layer: int, vectors: Mapping[str, torch.Tensor]) -> pa.Table:
@@ -27,10 +34,7 @@ def write_shard(root: Path, keys: Sequence[str], layer: int, vectors: Mapping[st
         ).contiguous()
         for slot, values in vectors.items()
     }
-    content = save(stored)
-    shard = f"{_FOLDER}/{hashlib.sha256(content).hexdigest()}.safetensors"
-    (root / _FOLDER).mkdir(exist_ok=True)
-    write_whole(root / shard, content)
+    shard = save_tensors(root, "activations", stored)
     return pa.concat_tables(
         ACTIVATION_INDEX.from_columns(
             {

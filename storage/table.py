@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -22,7 +23,7 @@ class Table:
     columns: Sequence[pa.Field]
     marks_completion: bool = False  # its row says that rows in other tables are all there
 
-    @property
+    @cached_property
     def schema(self) -> pa.Schema:
         return pa.schema([field.remove_metadata() for field in self.columns])
 

@@ -1,14 +1,19 @@
 """The [fit] table."""
 
-from typing import Literal, Self
+from itertools import combinations
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from ..analysis.settings import FitSettings
 from .section import Section
-from .settings import Layers, Slots
+from .settings import Distinct, Layers, Slots
 
 MAX_DRAWS = 100_000
+MAIN = "main"
+
+Basis = Literal["ambient", "reduced"]
+Battery = Literal["ladder", "cosine", "readout", "structure", "sweep"]
 
 
 class LambdaGrid(Section):
@@ -42,8 +47,9 @@ class FitOptions(Section):
     bootstrap_draws: int = Field(default=1000, ge=0, le=MAX_DRAWS)
     seed: int = Field(default=42, ge=0)
 
-    def for_analysis(self) -> FitSettings:
-        return FitSettings(lambdas=self.lambdas.values, **self.model_dump(exclude={"rows", "lambdas"}))
+    def for_analysis(self, basis: Basis = "ambient") -> FitSettings:
+        shared = self.model_dump(exclude={"rows", "lambdas"})
+        return FitSettings(lambdas=self.lambdas.values, basis=basis, **shared)
 
 
 class FitPlan(FitOptions):
@@ -51,9 +57,25 @@ class FitPlan(FitOptions):
     arms: Slots = ["prefix", "context"]
     targets: Slots = ["turn_end"]
     pairs: Literal["standard", "all"] = "standard"
-    batteries: list[Literal["ladder"]] = ["ladder"]
-    bases: list[Literal["ambient"]] = Field(default=["ambient"], min_length=1)
+    batteries: Annotated[list[Battery], Distinct] = ["ladder"]
+    bases: Annotated[list[Basis], Field(min_length=1), Distinct] = ["ambient"]
+    variants: dict[str, FitOptions] = {}
 
     @property
-    def options(self) -> FitOptions:
-        return FitOptions(**self.model_dump(include=set(FitOptions.model_fields)))
+    def settings(self) -> dict[str, FitOptions]:
+        """By variant, the main settings first. A variant keeps every main setting that it does not name."""
+        main = self.model_dump(include=set(FitOptions.model_fields))
+        changes = {MAIN: {}} | {name: v.model_dump(exclude_unset=True) for name, v in self.variants.items()}
+        return {
+            name: FitOptions(**main | change | {"lambdas": main["lambdas"] | change.get("lambdas", {})})
+            for name, change in changes.items()
+        }
+
+    @model_validator(mode="after")
+    def _check_variants(self) -> Self:
+        if MAIN in self.variants:
+            raise ValueError(f"variants.{MAIN}: that name stands for [fit] itself; choose another")
+        for (one, settings), (other, others) in combinations(self.settings.items(), 2):
+            if settings == others:
+                raise ValueError(f"variants.{other} has the same settings as {one}; change or remove it")
+        return self

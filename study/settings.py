@@ -7,13 +7,9 @@ from pydantic import AfterValidator, Field
 from .conditions import Slot
 from .section import Section
 
-
-def _distinct(values: list) -> list:
-    return list(dict.fromkeys(values))
-
-
-Slots = Annotated[list[Slot], Field(min_length=1), AfterValidator(_distinct)]
-Layers = Annotated[list[Annotated[int, Field(ge=0)]], AfterValidator(_distinct)]
+Distinct = AfterValidator(lambda values: list(dict.fromkeys(values)))
+Slots = Annotated[list[Slot], Field(min_length=1), Distinct]
+Layers = Annotated[list[Annotated[int, Field(ge=0)]], Distinct]
 
 
 class CorpusSettings(Section):

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from .conditions import CellId
-from .fit_settings import FitOptions
+from .fit_settings import MAIN, Basis, FitOptions, FitPlan
 from .pairs import is_headline_pair, unordered_pairs
 from .study import Study
 
@@ -29,48 +29,53 @@ class Unit:
     target: CellId
     arm: str
     target_slot: str
-    basis: str
+    basis: Basis
     row_limit: int | None = None
 
     @property
-    def settings(self) -> dict[str, Any]:
-        """The options that can change the result. `rows` acts through `row_limit` alone."""
-        unused = {"rows"} if self.battery == "ladder" else {"rows", "source_rows"}
-        return self.options.model_dump(exclude=unused)
+    def inputs(self) -> list[Any]:
+        """What decides the result, besides the two cells' content. `rows` acts through `row_limit`."""
+        unused = {"rows"} if self.battery in ("ladder", "sweep") else {"rows", "source_rows"}
+        slots = [self.arm] if self.battery == "structure" else [self.arm, self.target_slot]
+        options = self.options.model_dump(exclude=unused)
+        return [self.battery, self.layer, slots, self.basis, options, self.row_limit]
 
 
-def plan_units(study: Study, cells: Mapping[CellId, CellRows], layers: list[int]) -> list[Unit]:
-    return list(_units(study, study.fit.options, cells, layers))
-
-
-def _units(
-    study: Study, options: FitOptions, cells: Mapping[CellId, CellRows], layers: list[int]
-) -> Iterator[Unit]:
+def plan_units(study: Study, cells: Mapping[CellId, CellRows], layers: list[int]) -> Iterator[Unit]:
     """Units of one layer and pair come together, so that they share their factorisations."""
     fit, pairs = study.fit, unordered_pairs(study, list(cells))
-    limits = _equal_row_limits(study, cells, pairs, options.min_rows) if options.rows == "equal" else {}
+    variants = [
+        (options, _readings(fit, name), _equal_row_limits(study, cells, pairs, options))
+        for name, options in fit.settings.items()
+    ]
     for layer, (one, other) in product(layers, [*((cell, cell) for cell in cells), *pairs]):
-        batteries = ["cell"] if one == other else fit.batteries
         directions = dict.fromkeys([(one, other), (other, one)])
-        for slot, arm, basis, ends, battery in product(
-            fit.targets, fit.arms, fit.bases, directions, batteries
-        ):
+        for (options, readings, limits), slot, arm in product(variants, fit.targets, fit.arms):
             if {arm, slot} <= cells[one].slots & cells[other].slots:
-                yield Unit(battery, options, layer, *ends, arm, slot, basis, limits.get((one, other)))
+                for (battery, basis), ends in product(readings, directions):
+                    if (battery == "cell") == (one == other):
+                        yield Unit(battery, options, layer, *ends, arm, slot, basis, limits.get((one, other)))
+
+
+def _readings(fit: FitPlan, variant: str) -> list[tuple[str, Basis]]:
+    """Each battery with each basis that it runs in."""
+    batteries = fit.batteries if variant == MAIN else ["ladder"]
+    if "sweep" in batteries:
+        batteries = ["ladder", *batteries]  # its bar is the ladder's ceiling
+    readings: list[tuple[str, Basis]] = [
+        (battery, "ambient" if battery == "cosine" else basis) for basis in fit.bases for battery in batteries
+    ]
+    # A pair's validity comes from its two cell fits, in the same basis.
+    bases: list[Basis] = [*fit.bases, *(basis for _, basis in readings)]
+    return list(dict.fromkeys([*(("cell", basis) for basis in bases), *readings]))
 
 
 def _equal_row_limits(
-    study: Study, cells: Mapping[CellId, CellRows], pairs: list[tuple[CellId, CellId]], min_rows: int
+    study: Study, cells: Mapping[CellId, CellRows], pairs: list[tuple[CellId, CellId]], options: FitOptions
 ) -> dict[tuple[CellId, CellId], int]:
     """The cut for each headline pair larger than its model's smallest that can be fitted."""
-    sizes = {
-        pair: len(cells[pair[0]].ids & cells[pair[1]].ids) for pair in pairs if is_headline_pair(study, *pair)
-    }
-    limits = {}
-    for pair, size in sizes.items():
-        smallest = min(
-            (n for p, n in sizes.items() if p[0].model == pair[0].model and n >= min_rows), default=size
-        )
-        if size > smallest:
-            limits[pair] = smallest
-    return limits
+    headline = [pair for pair in pairs if options.rows == "equal" and is_headline_pair(study, *pair)]
+    sizes = {pair: len(cells[pair[0]].ids & cells[pair[1]].ids) for pair in headline}
+    sizes = {pair: size for pair, size in sizes.items() if size >= options.min_rows}
+    smallest = {pair: min(n for p, n in sizes.items() if p[0].model == pair[0].model) for pair in sizes}
+    return {pair: limit for pair, limit in smallest.items() if limit < sizes[pair]}

@@ -1,58 +1,70 @@
 """Each battery's fit, and how its result becomes rows of the lake."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import torch
 
-from ..analysis import CellFit, LadderFit, fit_cell, fit_ladder
+from .. import analysis
+from ..storage.battery_tables import COSINE_FITS, READOUT_FITS, STRUCTURE_FITS, SWEEP_FITS
 from ..storage.fit_tables import CELL_FITS, CONVERSATION_ERRORS, LADDER_FITS, RETRIEVALS
+from ..storage.shards import save_tensors
 from ..storage.table import Table
-
-Rows = Iterator[tuple[Table, pa.Table]]
 
 
 @dataclass(frozen=True)
 class Battery:
     table: Table  # a unit is finished once its row is here
     fit: Callable[..., Any]
-    tabulate: Callable[[str, Any], Rows]
-
-
-def _cell_rows(key: str, fit: CellFit) -> Rows:
-    yield _errors(key, fit, {"identity_error": fit.identity_errors})
-    yield RETRIEVALS, RETRIEVALS.from_rows([{"key": key} | vars(row) for row in fit.retrieval])
-    yield _unit_row(CELL_FITS, key, fit, {})
-
-
-def _ladder_rows(key: str, fit: LadderFit) -> Rows:
-    yield _errors(key, fit, _by_rung("error", fit.rung_errors))
-    per_rung = {}
-    for name in ("r2", "r2_draws", "first_fold_r2", "null_mean", "null_high"):
-        per_rung |= _by_rung(name, getattr(fit, name))
-    yield _unit_row(LADDER_FITS, key, fit, per_rung)
-
-
-def _by_rung(name: str, values: Iterable[Any]) -> dict[str, Any]:
-    return {f"{name}_{rung}": value for rung, value in enumerate(values, start=1)}
-
-
-def _unit_row(table: Table, key: str, fit: Any, derived: dict[str, Any]) -> tuple[Table, pa.Table]:
-    """Columns that are not derived are the result's fields of the same name."""
-    given = {"key": key} | derived
-    return table, table.from_rows(
-        [given | {n: getattr(fit, n) for n in table.schema.names if n not in given}]
-    )
-
-
-def _errors(key: str, fit: CellFit | LadderFit, more: dict[str, Any]) -> tuple[Table, pa.Table]:
-    terms = {"total_error": fit.total_errors, "ceiling_error": fit.ceiling_errors}
-    columns = {"key": [key] * len(fit.ids), "conversation_id": fit.ids} | terms | more
-    return CONVERSATION_ERRORS, CONVERSATION_ERRORS.from_columns(columns)
 
 
 BATTERIES = {
-    "cell": Battery(CELL_FITS, fit_cell, _cell_rows),
-    "ladder": Battery(LADDER_FITS, fit_ladder, _ladder_rows),
+    "cell": Battery(CELL_FITS, analysis.fit_cell),
+    "ladder": Battery(LADDER_FITS, analysis.fit_ladder),
+    "cosine": Battery(COSINE_FITS, analysis.fit_cosines),
+    "readout": Battery(READOUT_FITS, analysis.fit_readout),
+    "structure": Battery(STRUCTURE_FITS, analysis.fit_structure),
+    "sweep": Battery(SWEEP_FITS, analysis.fit_sweep),
 }
+
+
+def tabulate(table: Table, key: str, fit: Any, root: Path) -> Iterator[tuple[Table, pa.Table]]:
+    """The unit's own row, and its details. A field that no table has a column for is an error."""
+    fields = {"key": key} | vars(fit)
+    fields |= vars(reduction) if (reduction := fields.get("reduction")) else {}
+    fields.pop("reduction", None)
+
+    if ids := fields.pop("ids", None):
+        terms = {name.removesuffix("s"): value for name, value in fields.items() if name.endswith("_errors")}
+        terms |= {f"error_{rung}": row for rung, row in enumerate(terms.pop("rung_error", ()), start=1)}
+        columns = {"key": [key] * len(ids), "conversation_id": ids} | terms
+        yield CONVERSATION_ERRORS, CONVERSATION_ERRORS.from_columns(columns)
+    if retrieval := fields.pop("retrieval", None):
+        yield RETRIEVALS, RETRIEVALS.from_rows([{"key": key} | vars(row) for row in retrieval])
+    if directions := _pop_directions(fields):
+        fields["directions_shard"] = save_tensors(root, "directions", directions)
+
+    row = {}
+    for name, value in fields.items():
+        if not name.endswith("_errors"):
+            row |= {name: value} if name in table.schema.names else _spread(name, value)
+    yield table, table.from_rows([row])
+
+
+def _pop_directions(fields: dict[str, Any]) -> dict[str, torch.Tensor]:
+    fits = {"real": fields.pop("directions", None), "shuffled": fields.pop("shuffled_directions", None)}
+    return {
+        f"{kind}_{side}": torch.from_numpy(values).contiguous()
+        for kind, directions in fits.items()
+        if directions is not None
+        for side, values in vars(directions).items()
+    }
+
+
+def _spread(name: str, values: Any) -> dict[str, Any]:
+    """A column for each entry: by name, or by rung."""
+    entries = values.items() if isinstance(values, Mapping) else enumerate(values, start=1)
+    return {f"{name}_{suffix}": value for suffix, value in entries}

@@ -26,6 +26,7 @@ select
         else 'fitted'
     end as status,
     arm_invalid, invalid_reason, position_verified, is_control,
+    columns('^(k|captured_target_.|lifted_r2_.*)$'),
     lambda_count, lambdas_at_low_edge, lambdas_at_high_edge, top_dimension_share,
     run_finished, key
 from arm_validity

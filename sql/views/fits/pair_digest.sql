@@ -40,6 +40,7 @@ select
     list_aggregate(ceiling_draws, 'quantile_cont', 0.975) as ceiling_high,
     coalesce(ceiling_low > 0, false) as ceiling_clears_zero,
     arm_invalid, position_verified, is_control, source_is_user, target_is_user,
+    columns('^(k|captured_.*|lifted_r2_.*)$'),
     lambda_count, lambdas_at_low_edge, lambdas_at_high_edge, top_dimension_share,
     run_finished, key
 from scored

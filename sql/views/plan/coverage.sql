@@ -3,6 +3,10 @@
 with results as (
     select key, fitted from cell_fits
     union all select key, fitted from ladder_fits
+    union all select key, fitted from cosine_fits
+    union all select key, fitted from readout_fits
+    union all select key, fitted from structure_fits
+    union all select key, fitted from sweep_fits
 )
 
 select

@@ -1,0 +1,51 @@
+"""A study's fitted maps as safetensors files, and reading them back."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from ..analysis import FittedMap, fit_map
+from ..errors import LatticeError
+from ..storage.folder import write_whole
+from ..study.conditions import CellId
+from ..study.fit_settings import FitOptions
+from .lake import Lake
+from .vectors import Vectors
+
+_CELLS = """select distinct model, condition, seed, layer, arm, target_slot from cell_digest
+    where study = $study and status <> 'too_few_rows' order by layer, model, condition"""
+
+
+def export_maps(lake: Lake, study: str, folder: Path) -> Iterator[Path]:
+    """Write ridge(arm -> target slot) of every fitted cell, on all of its rows, under the main settings."""
+    cells = lake.sql(_CELLS, {"study": study})
+    if cells.is_empty():
+        raise LatticeError(f"The study {study!r} has no fitted cell: `lattice status` shows how far it got.")
+    fit = json.loads(
+        lake.sql("select resolved_study from latest_runs where study = $study", {"study": study}).item()
+    )["fit"]
+    settings = FitOptions(**{name: fit[name] for name in ("lambdas", "min_rows", "seed")}).for_analysis()
+    vectors = Vectors(lake.path, study, "cpu")
+    for row in cells.iter_rows(named=True):
+        cell = vectors.cell(
+            CellId(row["model"], row["condition"], row["seed"]), row["layer"], row["arm"], row["target_slot"]
+        )
+        tensors = fit_map(cell, settings, workspace=vectors.workspace).to_tensors()
+        name = "{model}.{condition}.seed{seed}.layer{layer}.{arm}.{target_slot}.safetensors".format(**row)
+        path = folder / quote(name, safe="")
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole(path, save(tensors, {key: str(value) for key, value in (row | {"study": study}).items()}))
+        yield path
+
+
+def load_map(path: str | os.PathLike[str]) -> FittedMap:
+    """Read a file that `lattice export maps` wrote. Its `predict(x)` takes rows of the arm's activations."""
+    try:
+        return FittedMap.from_tensors(load_file(path))
+    except (SafetensorError, ValueError) as error:
+        raise LatticeError(f"{path} is no map from `lattice export maps`: {error}") from error

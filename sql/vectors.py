@@ -1,0 +1,39 @@
+"""A study's captured vectors, as cells for the mathematics."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import polars as pl
+
+from ..analysis import Cell, Workspace
+from ..storage.shards import check_shard, read_vectors
+from ..study.conditions import CellId
+from .lake import Lake
+
+# One layer of a two-model study: 42 cells with two arms and two targets.
+_CELLS_KEPT = 168
+
+
+class Vectors:
+    def __init__(self, root: Path, study: str, device: str) -> None:
+        self.root, self._study = root, study
+        self._checked: set[str] = set()
+        self.workspace = Workspace(device)
+        self._index = lru_cache(1)(self._read_index)
+        self.cell = lru_cache(_CELLS_KEPT)(self._read_cell)
+
+    def _read_index(self, layer: int) -> dict[tuple, pl.DataFrame]:
+        query = """select model, condition, seed, slot, conversation_id, shard, row from captured_vectors
+            where study = $study and layer = $layer order by conversation_id"""
+        rows = Lake(self.root).sql(query, {"study": self._study, "layer": layer})
+        return rows.partition_by("model", "condition", "seed", "slot", as_dict=True)
+
+    def _read_cell(self, cell: CellId, layer: int, arm: str, target_slot: str) -> Cell:
+        x, y = (
+            self._index(layer)[cell.model, cell.condition, cell.seed, slot] for slot in (arm, target_slot)
+        )
+        for shard in {*x["shard"], *y["shard"]} - self._checked:
+            check_shard(self.root, shard)
+            self._checked.add(shard)
+        ids = x["conversation_id"].to_list()
+        return Cell(ids, read_vectors(self.root, arm, x), read_vectors(self.root, target_slot, y))

@@ -1,0 +1,9 @@
+-- One row per unit: cosines between the two cells' own maps, beside their nulls.
+select
+    pair_units.* exclude (battery),
+    case when not fitted then 'too_few_rows' when arm_invalid then 'invalid_arm' else 'fitted' end as status,
+    cosine_fits.* exclude (key, fitted),
+    raw / rotation_null_sd as raw_z,
+    aligned - aligned_null_mean as aligned_over_null
+from pair_units
+inner join cosine_fits using (key)

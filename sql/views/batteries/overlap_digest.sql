@@ -1,0 +1,15 @@
+-- One row per two structure units and side: the overlap of their top directions, against both nulls.
+with flags as (
+    select study, key, bool_or(arm_invalid) as arm_invalid from pair_units where battery = 'structure' group by all
+)
+
+select
+    overlap_pairs.* exclude (shard, other_shard),
+    subspace_overlaps.* exclude (key, other_key),
+    (overlap - null_mean) / nullif(null_sd, 0) as overlap_z,
+    overlap - shuffled_overlap as overlap_over_shuffled,
+    one.arm_invalid or other.arm_invalid as arm_invalid
+from overlap_pairs
+inner join subspace_overlaps using (key, other_key)
+inner join flags as one using (study, key)
+inner join flags as other on overlap_pairs.study = other.study and overlap_pairs.other_key = other.key

@@ -1,0 +1,8 @@
+-- One row per informative, non-control pair and inverse: its readout verdict beside its ladder rung.
+select readout_verdicts.*, pair_digest.rung
+from readout_verdicts
+inner join pair_digest using (
+    study, settings_id, layer, source_model, target_model, source, target, source_seed, target_seed,
+    arm, target_slot, basis, subset
+)
+where pair_digest.informative and not pair_digest.is_control and verdict is not null

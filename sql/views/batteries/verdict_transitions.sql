@@ -1,0 +1,8 @@
+-- One row per models, arm, battery and pair of verdicts: how many valid units move so when the basis is reduced.
+select
+    study, settings_id, layer, source_model, target_model, arm, target_slot, subset, battery,
+    ambient_verdict, reduced_verdict,
+    count(*) as unit_count
+from basis_digest
+where not arm_invalid and not is_control
+group by all
