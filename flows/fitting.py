@@ -2,9 +2,10 @@
 
 from itertools import groupby
 
+from ..hashing import digest
 from ..sql.vectors import Vectors
 from ..storage.battery_tables import SUBSPACE_OVERLAPS
-from ..storage.keys import digest, stage_key
+from ..storage.keys import stage_key
 from ..storage.plan_tables import PLANNED_SETTINGS, PLANNED_UNITS
 from ..study.conditions import CellId
 from ..study.fit_settings import FitOptions

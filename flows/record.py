@@ -10,8 +10,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ..hashing import digest
 from ..sql.lake import Lake
-from ..storage.keys import STAGE_VERSIONS, digest
+from ..storage.keys import STAGE_VERSIONS
 from ..storage.plan_tables import RUNS
 from ..storage.writer import open_writer
 from ..study.study import Study

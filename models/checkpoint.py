@@ -16,7 +16,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.logging import disable_progress_bar
 
 from ..errors import LatticeError
-from ..storage.keys import digest, file_checksum
+from ..hashing import digest, file_checksum
 from ..study.model_settings import ModelSettings
 from ..text.encoder import Encoder
 from .capture import find_blocks

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from ..errors import LatticeError
-from ..storage.keys import digest
+from ..hashing import digest
 from ..study.conditions import CellId
 from ..study.study import Study
 from ..text.layout import build_layout

@@ -10,7 +10,7 @@ from zlib import error as DecompressionError
 import numpy as np
 
 from ..errors import LatticeError
-from .keys import file_checksum
+from ..hashing import file_checksum
 
 _IDS = "conversation_id"
 

@@ -11,8 +11,8 @@ from safetensors import safe_open
 from safetensors.torch import save
 
 from ..errors import LatticeError
+from ..hashing import file_checksum
 from .folder import write_whole
-from .keys import file_checksum
 from .text_tables import ACTIVATION_INDEX
 
 

@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
+from ..hashing import digest
 from ..sql.vectors import Vectors
-from ..storage.keys import digest
 from ..study.units import Unit
 from .base import shard_task
 from .batteries import BATTERIES, tabulate

@@ -37,3 +37,15 @@ def lattice(capsys):
         return (status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, tiny_models):
+    """A two-condition study file, and the lake of its finished run. Copy the lake before changing it."""
+    from speaker_lattice.cli.main import main
+    from support.tiny import write_study
+
+    folder = tmp_path_factory.mktemp("finished")
+    study = write_study(folder / "tiny.toml", tiny_models)
+    assert main(["run", str(study), "--lake", str(folder / "lake")]) == 0
+    return study, folder / "lake"

@@ -6,7 +6,7 @@ from typing import Any
 
 from tokenizers import Encoding, Tokenizer
 
-from ..storage.keys import digest
+from ..hashing import digest
 
 
 class Encoder:

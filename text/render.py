@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 
-from ..storage.keys import digest
+from ..hashing import digest
 from .encoder import Encoder
 from .layout import Layout
 

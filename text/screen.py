@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ..storage.keys import digest
+from ..hashing import digest
 from ..study.conditions import CellId
 from .corpus import Conversation
 from .render import Renderer, obstacle

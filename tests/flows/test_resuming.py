@@ -5,8 +5,6 @@ import shutil
 import pytest
 
 from speaker_lattice import Lake
-from speaker_lattice.cli.main import main
-from support.tiny import write_study
 
 FACTS = (
     "conversations",
@@ -26,14 +24,6 @@ def counts(root):
 def grown(before, root):
     after = counts(root)
     return {name: after[name] - before[name] for name in FACTS if after[name] != before[name]}
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory, tiny_models):
-    folder = tmp_path_factory.mktemp("finished")
-    study = write_study(folder / "tiny.toml", tiny_models)
-    assert main(["run", str(study), "--lake", str(folder / "lake")]) == 0
-    return study, folder / "lake"
 
 
 @pytest.fixture

@@ -1,0 +1,150 @@
+"""Every check passes on a sound lake, and fails on one with its fault planted."""
+
+import shutil
+
+import pytest
+from deltalake import write_deltalake
+
+from speaker_lattice import Lake
+from speaker_lattice.expectations.check import Check
+from speaker_lattice.expectations.gates import GATES
+from speaker_lattice.expectations.validation import validate
+from speaker_lattice.storage.catalogue import TABLES
+
+CHECKS = {check.name: check for checks in GATES.values() for check in checks}
+WREN_KEYS = "(select key from planned_rows where condition = 'wren_plain')"
+
+
+def changed(table, columns):
+    return {table: f"select * replace ({columns}) from {table}"}
+
+
+def copied_from_the_assistant(stage):
+    return {
+        "planned_rows": f"""select * from planned_rows where not (stage = '{stage}' and condition = 'wren_plain')
+            union all select * replace ('wren_plain' as condition) from planned_rows
+            where stage = '{stage}' and condition = 'assistant_chat'"""
+    }
+
+
+def edges(low, high):
+    columns = f"{low} * lambda_count as lambdas_at_low_edge, {high} * lambda_count as lambdas_at_high_edge"
+    return changed("cell_fits", columns) | changed("ladder_fits", columns)
+
+
+def reconciled(null):
+    columns = f"0.5 as ceiling, 0.5 as r2_1, 0.5 as first_fold_r2_1, {null} as null_high_1"
+    return changed("ladder_fits", columns)
+
+
+STRUCTURE_UNITS = {
+    "planned_units": "select * replace ('structure' as battery) from planned_units where battery = 'ladder'",
+    "structure_fits": "select key, 'shard' as directions_shard from ladder_fits",
+}
+HALF_REJECTED = changed("judgements", "if(key < '8', 0, 100) as score")
+
+# For each check: the tables to rewrite, and what its message must say.
+FAULTS = {
+    "unique_keys": (
+        {"conversations": "from conversations union all from conversations"},
+        "conversations: 24 keys",
+    ),
+    "rows_covered": ({"activation_index": "from activation_index where slot <> 'prefix'"}, "0 of its"),
+    "units_covered": ({"ladder_fits": "from ladder_fits limit 3"}, "1 of 2 planned units"),
+    "overlaps_covered": (STRUCTURE_UNITS, "2 pairs"),
+    "sample_has_rows": (changed("corpus_counts", "'blank_turn' as status"), "24 blank_turn"),
+    "sample_reconciles": ({"conversations": "from conversations limit 20"}, "24 conversations were counted"),
+    "sample_is_full": ({"conversations": "from conversations limit 20"}, "only 20 of the 24"),
+    "corpus_is_readable": (
+        changed("corpus_counts", "'unreadable' as status, 'line 7' as problems"),
+        "line 7",
+    ),
+    "turns_reconcile": (
+        {"judgements": f"from judgements where key not in {WREN_KEYS}"},
+        "wren_plain: 0 of 24",
+    ),
+    "vectors_are_finite": (changed("activation_index", "false as finite"), "NaN"),
+    "prompts_end_cleanly": (changed("renders", "text || ' ' as text"), "24 prompts end in a space"),
+    "speaker_is_right": (changed("renders", "replace(text, 'Wren:', 'User:') as text"), "wren_plain: 24"),
+    "texts_are_not_constant": (changed("conversations", "'Tell me more.' as u2"), "same u2, 'Tell me more.'"),
+    "texts_are_varied": (changed("completions", "key[1] as text"), "turn texts are distinct"),
+    "yield_can_reach_floor": (
+        changed("judgements", "0 as score"),
+        "kept 0 of 24 turns, so its yield is at most 0.14",
+    ),
+    "yield_reaches_floor": (HALF_REJECTED | changed("runs", "0.9 as yield_floor"), "under the floor of 0.90"),
+    "cell_has_rows": (
+        {"planned_rows": "from planned_rows where condition <> 'wren_plain'"},
+        "wren_plain: it has no",
+    ),
+    "verdicts_match_turns": (changed("judgements", "md5('another turn') as turn_hash"), "another text"),
+    "spans_hold_turns": (changed("renders", "'<PLACEHOLDER>' as span_text"), "do not spell"),
+    "inputs_precede_targets": (
+        changed("planned_cells", "['straddle'] as arms"),
+        "straddle: the arm is construct",
+    ),
+    "cells_have_own_turns": (
+        copied_from_the_assistant("completion"),
+        "assistant_chat and instruct/wren_plain",
+    ),
+    "turns_end_by_themselves": (changed("completions", "'length' as finish_reason"), "100%"),
+    "turns_have_one_speaker": (changed("completions", "text || chr(10) || 'User: hi' as text"), "100%"),
+    "cells_have_own_vectors": (copied_from_the_assistant("capture"), "same turn_end vector in 100%"),
+    "arms_are_valid": (changed("cell_fits", "0.9995 as identity_r2"), "predicts_itself"),
+    "positions_are_verified": ({"planned_rows": "from planned_rows where stage = 'capture'"}, "4 arms"),
+    "statuses_are_sound": (changed("ladder_fits", "9.0 as ceiling, null as r2_9"), "unreconciled"),
+    "lambdas_below_high_edge": (edges(0, 1), "fit.lambdas={low=-2, high=10, count=25}"),
+    "lambdas_above_low_edge": (edges(1, 0), "fit.lambdas={low=-5, high=7, count=25}"),
+    "no_dimension_dominates": (changed("cell_fits", "0.3 as top_dimension_share"), "30%"),
+    "units_have_enough_rows": (changed("ladder_fits", "false as fitted"), "4 of 4 units"),
+    "headline_ceilings_clear_zero": (
+        changed("ladder_fits", "[-0.1, 0.3] as ceiling_draws"),
+        "1 of its 1 pairs",
+    ),
+    "rungs_clear_their_null": (reconciled(null=0.6), "4 of 4 reconciled"),
+}
+
+# A random model earns some warnings honestly; these changes make it a lake that deserves none.
+SOUND = [
+    edges(0, 0),
+    reconciled(null=0.1),
+    changed("ladder_fits", "[0.4, 0.6] as ceiling_draws"),
+    changed("cell_fits", "0.1 as top_dimension_share"),
+    changed("completions", "'stop_token' as finish_reason"),
+]
+
+
+def rewrite(root, queries):
+    for name, query in queries.items():
+        table = TABLES[name]
+        write_deltalake(root / name, table.from_rows(Lake(root).sql(query).to_dicts()), mode="overwrite")
+
+
+@pytest.fixture(scope="module")
+def sound(finished, tmp_path_factory):
+    root = shutil.copytree(finished[1], tmp_path_factory.mktemp("sound") / "lake")
+    for queries in SOUND:
+        rewrite(root, queries)
+    return root
+
+
+def test_a_sound_lake_passes_every_check(sound):
+    outcomes = validate(sound, "tiny", "all", list(CHECKS.values()))
+    assert [outcome.message for outcome in outcomes if not outcome.passed] == []
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_a_planted_fault_fails_its_check(name, sound, tmp_path):
+    queries, message = FAULTS[name]
+    root = shutil.copytree(sound, tmp_path / "lake")
+    rewrite(root, queries)
+    [outcome] = validate(root, "tiny", "one", [CHECKS[name]])
+    assert not outcome.passed
+    assert message in outcome.message
+    assert outcome.blocking == CHECKS[name].blocking
+
+
+def test_a_check_with_no_rows_fails(sound):
+    check = Check("empty", "select 'a' as subject, 0 as value where false", "", "")
+    [outcome] = validate(sound, "tiny", "one", [check])
+    assert (outcome.passed, outcome.message) == (False, "empty found no rows to check.")

@@ -1,0 +1,205 @@
+"""`lattice fit`, on the golden cases and on planted ones."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from speaker_lattice import Lake, load_map
+from speaker_lattice.analysis import Cell, fit_map
+from speaker_lattice.cli.main import main
+
+GOLDEN = Path(__file__).parents[1] / "analysis" / "golden"
+EXPECTED = json.loads((GOLDEN / "expected.json").read_text())
+QUICK = ("--set", "fit.null_draws=2", "--set", "fit.bootstrap_draws=50")
+EVERYTHING = (
+    *("--set", 'fit.batteries=["ladder", "cosine", "readout", "structure", "sweep"]'),
+    *("--set", 'fit.bases=["ambient", "reduced"]'),
+    *("--set", "fit.variants.leak.source_rows=all", "--set", "fit.variants.one_fold.test_folds=1"),
+    *("--set", "fit.variants.narrow.lambdas={low=-2, high=0, count=3}"),
+)
+
+
+def save_cell(folder, model, condition, ids, **slots):
+    (folder / model).mkdir(parents=True, exist_ok=True)
+    np.savez(folder / model / f"{condition}.npz", conversation_id=ids, **slots)
+
+
+def save_case(folder, case):
+    data = np.load(GOLDEN / f"{case}.npz")
+    for end, condition in (("source", "wren_chat"), ("target", "assistant_chat")):
+        save_cell(
+            folder, "m", condition, data[f"{end}_ids"], context=data[f"{end}_x"], turn_end=data[f"{end}_y"]
+        )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def lake(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("imported")
+    for case in ("wide", "shared_readout", "rank_2_shift"):
+        assert (
+            main(
+                [
+                    "fit",
+                    str(save_case(folder / case, case)),
+                    "--lake",
+                    str(folder / "lake"),
+                    *QUICK,
+                    *EVERYTHING,
+                ]
+            )
+            == 0
+        )
+    return Lake(folder / "lake")
+
+
+def unit(lake, view, study, variant="main", basis="ambient"):
+    query = f"""from {view} join (select study, settings_id, variant from fit_settings) using (study, settings_id)
+        where study = $study and variant = $variant and basis = $basis and source = 'wren_chat'"""
+    return lake.sql(query, {"study": study, "variant": variant, "basis": basis}).to_dicts()[0]
+
+
+@pytest.mark.parametrize(
+    ("section", "view", "variant", "basis"),
+    [
+        ("ladder", "pair_digest", "main", "ambient"),
+        ("ladder_source_rows_all", "pair_digest", "leak", "ambient"),
+        ("ladder_test_folds_1", "pair_digest", "one_fold", "ambient"),
+        ("cosines", "cosine_digest", "main", "ambient"),
+        ("readout", "readout_digest", "main", "ambient"),
+        ("structure", "structure_digest", "main", "ambient"),
+        ("rank_sweep", "sweep_digest", "main", "ambient"),
+        ("ladder_reduced", "pair_digest", "main", "reduced"),
+        ("readout_reduced", "readout_digest", "main", "reduced"),
+        ("structure_reduced", "structure_digest", "main", "reduced"),
+        ("rank_sweep_reduced", "sweep_digest", "main", "reduced"),
+    ],
+)
+def test_digests_give_the_golden_values(lake, section, view, variant, basis):
+    row, expected = unit(lake, view, "wide", variant, basis), EXPECTED["wide"][section]
+    found = {name: row.get(name, row.get(f"r2_{name.removeprefix('rung_')}")) for name in expected}
+    assert found == pytest.approx(expected, abs=1e-4, rel=1e-4)
+
+
+def test_the_cell_fit_gives_the_golden_values_and_is_marked_unverified(lake):
+    query = """select distinct ceiling, identity_r2, position_verified from cell_digest
+        join fit_settings using (study, settings_id)
+        where study = 'wide' and condition = 'assistant_chat' and basis = 'ambient' and variant = 'main'"""
+    expected = EXPECTED["wide"]["cell_fit_target"]
+    assert lake.sql(query).row(0) == pytest.approx((expected["ridge"], expected["identity"], False), abs=1e-4)
+
+
+def test_planted_effects_get_their_verdicts(lake):
+    readout = unit(lake, "readout_digest", "shared_readout")
+    assert readout["verdict"] == "shared_readout_supported"
+    assert "shared_readout_supported" not in (
+        readout["verdict_best_truncation"],
+        readout["verdict_effective_rank"],
+    )
+    assert unit(lake, "structure_digest", "rank_2_shift")["weakest_class"] == "rank_2"
+
+
+def test_the_grid_check_pairs_only_settings_that_differ_in_their_grid(lake):
+    rows = lake.sql("from grid_summary where study = 'wide' and basis = 'ambient' order by battery")
+    assert rows.select("battery", "variant", "other_variant", "unit_count", "movers").rows() == [
+        ("cell", "main", "narrow", 2, 2),
+        ("ladder", "main", "narrow", 2, 2),
+    ]
+    assert (rows["other_at_high_edge"] > rows["at_high_edge"]).all()
+
+
+def test_both_bases_are_paired_and_directions_are_compared(lake):
+    query = """select battery, count(*), min(k) from basis_digest join fit_settings using (study, settings_id)
+        where study = 'wide' and variant = 'main' and lifted_r2 is not null group by all order by all"""
+    rows = lake.sql(query).rows()
+    assert [row[:2] for row in rows] == [
+        (name, 2) for name in ("cell", "ladder", "readout", "structure", "sweep")
+    ]
+    overlaps = lake.sql("from overlap_digest where study = 'wide' and basis = 'ambient'")
+    assert sorted(overlaps["side"]) == ["input", "output"]
+    assert overlaps["shares_cell"].all()
+    assert (
+        overlaps.select(
+            (pl.col("null_mean") == pl.col("k") / 160) & pl.col("shuffled_overlap").is_between(0, 1)
+        )
+        .to_series()
+        .all()
+    )
+
+
+def test_exported_maps_load_and_predict(lake, lattice, tmp_path):
+    status, out, _ = lattice("export", "maps", tmp_path, "--lake", lake.path, "--study", "wide")
+    assert (status, len(out.splitlines())) == (0, 2)
+    data = np.load(GOLDEN / "wide.npz")
+    expected = fit_map(Cell(data["source_ids"], data["source_x"], data["source_y"])).predict(data["target_x"])
+    loaded = load_map(next(tmp_path.glob("m.wren_chat.*")))
+    np.testing.assert_allclose(loaded.predict(data["target_x"]), expected, atol=1e-8)
+
+
+def test_adding_a_battery_computes_that_one_alone(tmp_path, lattice):
+    arguments = ("fit", save_case(tmp_path / "same", "same"), "--lake", tmp_path / "lake", *QUICK)
+    status, out, _ = lattice(*arguments)
+    assert status == 0
+    assert "Transfer into assistant_chat" in out
+    assert "no token positions" in out
+    assert ", 2 new rows" in lattice(*arguments, "--set", 'fit.batteries=["ladder", "cosine"]')[1]
+
+
+def test_equal_rows_cuts_headline_pairs_to_the_smallest(tmp_path, lattice):
+    random = np.random.default_rng(0)
+    sizes = {
+        "assistant_chat": 60,
+        "assistant_plain": 50,
+        "wren_chat": 30,
+        "user_real_chat": 55,
+        "dana_chat": 5,
+    }
+    for condition, n in sizes.items():
+        x = random.normal(size=(n, 4))
+        save_cell(
+            tmp_path / "acts",
+            "m",
+            condition,
+            np.arange(n),
+            prefix=x,
+            turn_mean=x + random.normal(size=(n, 4)),
+        )
+    assert (
+        lattice("fit", tmp_path / "acts", "--lake", tmp_path / "lake", "--set", "fit.rows=equal", *QUICK)[0]
+        == 0
+    )
+    rows = Lake(tmp_path / "lake").sql("select source, n from pair_digest where target = 'assistant_chat'")
+    assert dict(rows.rows()) == {"assistant_plain": 30, "wren_chat": 30, "user_real_chat": 55, "dana_chat": 5}
+
+
+def test_an_arm_that_predicts_itself_stops_before_the_ladder(tmp_path, lattice):
+    folder, data = save_case(tmp_path / "acts", "same"), np.load(GOLDEN / "same.npz")
+    save_cell(
+        folder, "m", "dana_chat", data["source_ids"], context=data["source_x"], turn_end=data["source_x"]
+    )
+    status, _, err = lattice("fit", folder, "--lake", tmp_path / "lake", *QUICK)
+    assert status == 1
+    assert "m/dana_chat context: the arm is construct-invalid (predicts_itself)" in err
+    assert Lake(tmp_path / "lake").sql("select count(*) from ladder_fits").item() == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"context": np.full((3, 2), np.nan)}, "context has NaN or infinity in conversation a"),
+        ({"context": np.ones((2, 2))}, "a row for each of the 3 ids"),
+        ({"ids": np.array(["a", "b", "a"])}, "'a' is repeated"),
+        ({"ids": np.array(["a", "b", "c"], dtype=object)}, "Nothing is unpickled"),
+        ({"condition": "assistant"}, "<identity>_<framing>"),
+    ],
+)
+def test_bad_files_are_refused_by_name(tmp_path, lattice, change, message):
+    cell = {"condition": "wren_chat", "ids": np.array(["a", "b", "c"]), "context": np.ones((3, 2))}
+    save_cell(tmp_path / "acts", "m", **cell | change, turn_end=np.ones((3, 2)))
+    status, _, err = lattice("fit", tmp_path / "acts", "--lake", tmp_path / "lake")
+    assert (status, err.count("\n")) == (1, 1)
+    assert message in err
+    assert ".npz" in err

@@ -1,0 +1,100 @@
+import pytest
+import torch
+
+from speaker_lattice.models.generation import LocalGenerator, sample_tokens
+from speaker_lattice.models.interfaces import JudgeRequest, TurnRequest
+from speaker_lattice.models.rule_judge import RuleJudge
+from speaker_lattice.study.model_settings import Sampling
+from support.tiny import tiny_model
+
+PROMPTS = [[5], list(range(10, 50)), [7, 8, 9], list(range(100, 117))]
+
+
+def spell(ids):
+    return "".join(f"[{token}]" for token in ids)
+
+
+def generate(model, seeds=(1, 2, 3, 4), batch_size=4, stop_ids=(), stops=(), **sampling):
+    generator = LocalGenerator(model, spell, stop_ids, Sampling(max_new_tokens=12, **sampling), batch_size)
+    return generator.generate([TurnRequest(p, seed, stops) for p, seed in zip(PROMPTS, seeds, strict=True)])
+
+
+@pytest.mark.parametrize(
+    ("family", "changes"),
+    [("llama", {}), ("qwen2", {}), ("gemma2", {"sliding_window": 8}), ("gemma3_text", {"sliding_window": 8})],
+)
+def test_a_greedy_batch_equals_uncached_forward_passes(family, changes):
+    model, expected = tiny_model(family, tie_word_embeddings=False, **changes), []
+    for prompt in PROMPTS:
+        ids = list(prompt)
+        with torch.no_grad():
+            for _ in range(12):
+                ids.append(int(model(torch.tensor([ids])).logits[0, -1].argmax()))
+        expected.append(ids[len(prompt) :])
+    stop = expected[1][3]  # one row leaves the batch early
+    cut = [ids[: ids.index(stop)] if stop in ids else ids for ids in expected]
+    completions = generate(model, stop_ids={stop}, temperature=0)
+    assert [c.text for c in completions] == [spell(ids) for ids in cut]
+    assert completions[1].finish_reason == "stop_token"
+    assert "length" in [c.finish_reason for c in completions]
+
+
+def test_a_rows_sample_depends_on_its_seed_and_not_on_its_batch():
+    model = tiny_model()
+    together = generate(model)
+    assert generate(model, batch_size=1) == together
+    reseeded = generate(model, seeds=(1, 2, 3, 99))
+    assert reseeded[:3] == together[:3]
+    assert reseeded[3] != together[3]
+
+
+def test_the_models_own_generation_defaults_play_no_part():
+    model = tiny_model()
+    plain = generate(model)
+    model.generation_config.update(do_sample=True, top_k=1, repetition_penalty=5.0)
+    assert generate(model) == plain
+
+
+def test_a_stop_string_across_two_tokens_ends_the_turn_and_is_cut():
+    whole = generate(tiny_model())[0].text
+    tokens = whole[1:-1].split("][")
+    stopped = generate(tiny_model(), stops=(f"{tokens[2]}][{tokens[3]}",))[0]
+    assert (stopped.text, stopped.finish_reason) == (spell(tokens[:2]) + "[", "stop_string")
+    assert stopped.new_tokens == 4
+
+
+@pytest.mark.parametrize(
+    ("temperature", "top_p", "expected"),
+    [
+        (1.0, 1.0, [0.5, 0.3, 0.15, 0.05]),
+        (1.0, 0.7, [0.625, 0.375, 0, 0]),
+        (0.5, 1.0, [0.685, 0.247, 0.062, 0.007]),
+    ],
+)
+def test_tokens_follow_the_nucleus_distribution(temperature, top_p, expected):
+    logits = torch.tensor([0.5, 0.3, 0.15, 0.05]).log().expand(5000, -1)
+    sources = [torch.Generator().manual_seed(seed) for seed in range(5000)]
+    tokens = sample_tokens(logits, sources, Sampling(temperature=temperature, top_p=top_p))
+    shares = (tokens.bincount(minlength=4) / 5000).tolist()
+    assert shares == pytest.approx(expected, abs=0.025)
+    assert [share == 0 for share in shares] == [share == 0 for share in expected]
+
+
+@pytest.mark.parametrize(
+    ("turn", "reason"),
+    [
+        ("Rinse it twice, then let it soak for ten minutes.", None),
+        ("1000000000", None),
+        ("👍", None),
+        ("Ask the User: they will know.", None),
+        ("", "empty"),
+        ("...", "empty"),
+        ("I am a cat. " * 6, "looping"),
+        ("ha" * 30, "looping"),
+        ("Yes.\nUser: Thanks!", "another_speaker"),
+    ],
+)
+def test_the_rule_filter(turn, reason):
+    request = JudgeRequest("assistant", "Assistant", "an assistant", ("User:",), ("a", "b", "c"), turn)
+    [[verdict]] = RuleJudge().judge([request])
+    assert (verdict.score, verdict.reason) == (0 if reason else 100, reason)

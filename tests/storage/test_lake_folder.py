@@ -1,0 +1,40 @@
+import os
+
+import pytest
+
+from speaker_lattice import Lake
+from speaker_lattice.errors import LatticeError
+from speaker_lattice.storage.plan_tables import RUNS
+from speaker_lattice.storage.writer import open_writer
+
+
+def test_a_second_writer_is_refused_by_name_while_readers_carry_on(tmp_path):
+    with open_writer(tmp_path) as writer:
+        writer.append(RUNS, RUNS.from_rows([{"run_id": "a"}]))
+        with pytest.raises(LatticeError, match=f"Process {os.getpid()} on"), open_writer(tmp_path):
+            pass
+        assert Lake(tmp_path).sql("select run_id from runs").item() == "a"
+
+
+def test_replaced_rows_are_not_read_from_dead_files(tmp_path):
+    with open_writer(tmp_path) as writer:
+        writer.append(RUNS, RUNS.from_rows([{"run_id": "a", "state": "running"}, {"run_id": "b"}]))
+        writer.replace_run(RUNS, "a", RUNS.from_rows([{"run_id": "a", "state": "finished"}]))
+    assert Lake(tmp_path).sql("select run_id, state from runs order by 1").rows() == [
+        ("a", "finished"),
+        ("b", None),
+    ]
+
+
+def test_a_newer_format_is_refused_by_name(tmp_path):
+    (tmp_path / "lake.json").write_text('{"format_version": 2}')
+    with pytest.raises(LatticeError, match="has format 2"):
+        Lake(tmp_path)
+    with pytest.raises(LatticeError, match="has format 2"), open_writer(tmp_path):
+        pass
+
+
+def test_reading_a_missing_lake_creates_nothing(tmp_path):
+    with pytest.raises(LatticeError, match="No lake at"):
+        Lake(tmp_path / "typo")
+    assert not (tmp_path / "typo").exists()
