@@ -1,5 +1,6 @@
 """What a run prints at its end, and `lattice status`."""
 
+import os
 import shlex
 import textwrap
 from pathlib import Path
@@ -8,7 +9,6 @@ import polars as pl
 
 from ..sql.lake import Snapshot
 from ..storage.folder import check_lake
-from ..storage.location import lake_path
 from ..storage.writer import is_being_written
 from .output import print_frame, visible
 
@@ -122,7 +122,11 @@ def _show_warnings(lake: Snapshot, study: str) -> None:
 
 
 def _show_next_steps(root: Path, finished: bool, imported: bool) -> None:
-    lake = "" if root == lake_path(None) else f" --lake {shlex.quote(str(root))}"
+    lake = (
+        ""
+        if root == Path(os.environ.get("LATTICE_LAKE") or "lake").resolve()
+        else f" --lake {shlex.quote(str(root))}"
+    )
     print("\nTry next")
     if finished:
         print(f'  lattice sql{lake} "select source, target, arm, ceiling, rung, status from pair_digest"')

@@ -30,9 +30,10 @@ GATES: dict[str, tuple[Check, ...]] = {
         turns.TEXTS_ARE_NOT_CONSTANT,
     ),
     "pilot": _TURNS,
-    "generate": (lake.UNIQUE_KEYS, lake.ROWS_COVERED),
+    "generate": (lake.UNIQUE_KEYS, lake.TURNS_COVERED),
     "judge": (
         lake.UNIQUE_KEYS,
+        lake.RENDERS_COVERED,
         lake.TURNS_RECONCILE,
         turns.CELL_HAS_ROWS,
         *_TURNS,
@@ -41,7 +42,7 @@ GATES: dict[str, tuple[Check, ...]] = {
         turns.TURNS_END_BY_THEMSELVES,
         turns.TURNS_HAVE_ONE_SPEAKER,
     ),
-    "capture": (lake.UNIQUE_KEYS, lake.ROWS_COVERED, lake.VECTORS_ARE_FINITE, fits.CELLS_HAVE_OWN_VECTORS),
+    "capture": (lake.UNIQUE_KEYS, lake.VECTORS_COVERED, lake.VECTORS_ARE_FINITE, fits.CELLS_HAVE_OWN_VECTORS),
     "cell fits": (fits.ARMS_ARE_VALID, fits.POSITIONS_ARE_VERIFIED, fits.NO_DIMENSION_DOMINATES),
     "fit": (
         lake.UNIQUE_KEYS,

@@ -11,14 +11,21 @@ UNIQUE_KEYS = Check(
     "Something else wrote to the lake: restore that table's earlier version, or use a new --lake.",
 )
 
-ROWS_COVERED = Check(
-    "rows_covered",
-    """select model || '/' || condition as subject, *,
-        abs(planned - finished) as value
-    from row_coverage where study = $study""",
-    "{finished} of its {planned} planned {stage} rows are in the lake.",
-    "Run the study again to compute the rest.",
-)
+
+def _covered(name: str, *stages: str) -> Check:
+    """Only these stages count: a resumed run has already planned later ones."""
+    return Check(
+        name,
+        f"""select model || '/' || condition as subject, abs(planned - finished) as value, *
+        from row_coverage where study = $study and stage in {list(stages)}""",
+        "{finished} of its {planned} planned {stage} rows are in the lake.",
+        "Run the study again to compute the rest.",
+    )
+
+
+TURNS_COVERED = _covered("turns_covered", "prompt", "completion")
+RENDERS_COVERED = _covered("renders_covered", "judgement", "render")
+VECTORS_COVERED = _covered("vectors_covered", "capture")
 
 UNITS_COVERED = Check(
     "units_covered",

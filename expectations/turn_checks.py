@@ -86,14 +86,12 @@ SPANS_HOLD_TURNS = Check(
         count(*) filter (
             turns.status = 'kept' and nfc_normalize(span_text) is distinct from nfc_normalize(turn)
         ) as value
-    from turns left join renders on render_key = renders.key
-    where study = $study and render_key is not null group by all""",
+    from turns join renders on render_key = renders.key where study = $study group by all""",
     "in {value} rows the tokens to capture do not spell the stored turn.",
     "`lattice preview` shows how this tokenizer splits a turn; please report it.",
     examples=f"""select conversation_id, turn, span_text
-        from turns left join renders on render_key = renders.key
-        where {THIS_CELL} and turns.status = 'kept' and render_key is not null
-            and span_text is distinct from turn""",
+        from turns join renders on render_key = renders.key
+        where {THIS_CELL} and turns.status = 'kept' and span_text is distinct from turn""",
 )
 
 INPUTS_PRECEDE_TARGETS = Check(

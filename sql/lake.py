@@ -72,7 +72,7 @@ class Snapshot:
         )
         definition = f"select {nulls} where false"
         if files := live_files(self._root, name):
-            listed = ", ".join("'" + re.sub(r"[\[*?]", r"[\g<0>]", f).replace("'", "''") + "'" for f in files)
+            listed = ", ".join("'" + re.sub(r"[*?]", r"[\g<0>]", f).replace("'", "''") + "'" for f in files)
             options = "union_by_name = true, hive_partitioning = false"
             definition += f" union all by name select * from read_parquet([{listed}], {options})"
         return definition

@@ -1,8 +1,18 @@
 """Where the lake is."""
 
 import os
+import re
 from pathlib import Path
+
+from ..errors import LatticeError
+
+_UNUSABLE = re.compile(r"[\[\]|\\]|%[0-9A-Fa-f]{2}")
 
 
 def lake_path(given: str | os.PathLike[str] | None) -> Path:
-    return Path(given or os.environ.get("LATTICE_LAKE") or "lake").expanduser().absolute()
+    path = Path(given or os.environ.get("LATTICE_LAKE") or "lake").expanduser().resolve()
+    if found := _UNUSABLE.search(path.as_posix()):
+        raise LatticeError(
+            f"Delta Lake cannot use a path with {found[0]!r} in it, as {path} has: choose another --lake."
+        )
+    return path

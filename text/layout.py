@@ -77,6 +77,15 @@ def _shared_start(one: str, other: str, tokenizer: Any) -> str:
     return "".join(piece for piece, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
+def _undated(tokenizer: Any) -> str:
+    """The template with each call for today's date replaced by the fixed day's text."""
+    call = r"""strftime_now\(\s*(['"])(.*?)\1\s*\)"""
+    template = re.sub(call, lambda match: repr(_FIXED_DAY.strftime(match[2])), tokenizer.get_chat_template())
+    if "strftime_now(" in template:
+        raise TemplateError("it prints today's date in a format that cannot be fixed; set template_from")
+    return template
+
+
 def _pieces(tokenizer: Any, header: str, turns: int, joined: bool) -> list[str]:
     """What the template writes before each of the first turns, and after the last of them."""
     messages = [{"role": role, "content": mark} for role, mark in zip(_ROLES[:turns], _MARKS, strict=False)]
@@ -84,7 +93,7 @@ def _pieces(tokenizer: Any, header: str, turns: int, joined: bool) -> list[str]:
         messages[0]["content"] = f"{header}\n\n{_MARKS[0]}"
     else:
         messages.insert(0, {"role": "system", "content": header})
-    text = tokenizer.apply_chat_template(messages, tokenize=False, strftime_now=_FIXED_DAY.strftime)
+    text = tokenizer.apply_chat_template(messages, tokenize=False, chat_template=_undated(tokenizer))
     if re.findall("|".join(_MARKS), text) != _MARKS[:turns]:
         raise LatticeError(
             f"The chat template of {tokenizer.name_or_path} drops, repeats or reorders turns: "

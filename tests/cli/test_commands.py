@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -25,7 +26,7 @@ def test_preview_marks_the_slots_in_every_condition(lattice, tiny_models, tmp_pa
     assert status == 0
     for mark in ("\n== ", "⟦prefix:", "⟦context:", "⟦turn_mean:", "⟦turn_end:"):
         assert out.count(mark) == 42
-    assert "Wren⟦context::⟧⟦turn_mean: (The generated turn goes here." in out
+    assert re.search(r"Wren⟦context::⟧ ?⟦turn_mean: ?\(The generated turn goes here\.⟦turn_end:\)⟧⟧", out)
 
 
 def test_preview_shows_a_header_that_joined_the_first_turn(lattice, tmp_path):

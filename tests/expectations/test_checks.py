@@ -21,7 +21,8 @@ def changed(table, columns):
 
 def copied_from_the_assistant(stage):
     return {
-        "planned_rows": f"""select * from planned_rows where not (stage = '{stage}' and condition = 'wren_plain')
+        "planned_rows": f"""select * from planned_rows
+            where not (stage = '{stage}' and condition = 'wren_plain')
             union all select * replace ('wren_plain' as condition) from planned_rows
             where stage = '{stage}' and condition = 'assistant_chat'"""
     }
@@ -49,7 +50,12 @@ FAULTS = {
         {"conversations": "from conversations union all from conversations"},
         "conversations: 24 keys",
     ),
-    "rows_covered": ({"activation_index": "from activation_index where slot <> 'prefix'"}, "0 of its"),
+    "turns_covered": (
+        {"completions": f"from completions where key not in {WREN_KEYS}"},
+        "wren_plain: 0 of its 24",
+    ),
+    "renders_covered": ({"renders": "from renders where kind = 'prompt'"}, "planned render rows"),
+    "vectors_covered": ({"activation_index": "from activation_index where slot <> 'prefix'"}, "0 of its"),
     "units_covered": ({"ladder_fits": "from ladder_fits limit 3"}, "1 of 2 planned units"),
     "overlaps_covered": (STRUCTURE_UNITS, "2 pairs"),
     "sample_has_rows": (changed("corpus_counts", "'blank_turn' as status"), "24 blank_turn"),

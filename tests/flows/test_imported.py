@@ -57,7 +57,8 @@ def lake(tmp_path_factory):
 
 
 def unit(lake, view, study, variant="main", basis="ambient"):
-    query = f"""from {view} join (select study, settings_id, variant from fit_settings) using (study, settings_id)
+    query = f"""from {view}
+        join (select study, settings_id, variant from fit_settings) using (study, settings_id)
         where study = $study and variant = $variant and basis = $basis and source = 'wren_chat'"""
     return lake.sql(query, {"study": study, "variant": variant, "basis": basis}).to_dicts()[0]
 

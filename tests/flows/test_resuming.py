@@ -30,7 +30,7 @@ def grown(before, root):
 def rerun(finished, tmp_path, lattice):
     """Runs the study again on a copy of its lake, whose path is awkward on purpose."""
     study, original = finished
-    root = shutil.copytree(original, tmp_path / "l'été [1] 100% a=b")
+    root = shutil.copytree(original, tmp_path / "l'été? *100% a=b")
 
     def run(*arguments):
         before = counts(root)

@@ -72,7 +72,7 @@ def test_the_weakest_sufficient_class_and_how_it_moves_between_bases(tmp_path):
     lake = seed_lake(tmp_path, units)
     found = lake.sql("select weakest_class from structure_digest where basis = 'ambient' order by source")
     assert found.to_series().to_list() == [*names, None]
-    moves = "select ambient_verdict, reduced_verdict, unit_count from verdict_transitions where battery = 'structure'"
+    moves = "select columns('verdict$|count') from verdict_transitions where battery = 'structure'"
     assert lake.sql(moves).rows() == [("translation", "full", 1)]
 
 

@@ -38,3 +38,9 @@ def test_reading_a_missing_lake_creates_nothing(tmp_path):
     with pytest.raises(LatticeError, match="No lake at"):
         Lake(tmp_path / "typo")
     assert not (tmp_path / "typo").exists()
+
+
+@pytest.mark.parametrize("name", ["a[1]", "a|b", "a%20b"])
+def test_a_path_that_delta_cannot_use_is_refused(tmp_path, name):
+    with pytest.raises(LatticeError, match="cannot use a path"):
+        Lake(tmp_path / name)
