@@ -6,10 +6,10 @@ import polars as pl
 import pyarrow as pa
 
 from ..models.lineup import Lineup
-from ..storage.keys import stage_key
 from ..storage.text_tables import ACTIVATION_INDEX
 from ..study.conditions import CellId
 from ..tasks.capture import capture_shard
+from .keys import capture_keys
 from .run import Run
 from .stages import compute_missing, with_keys
 
@@ -21,11 +21,10 @@ def capture_vectors(run: Run, lineup: Lineup) -> None:
         """select model, condition, seed, conversation_id, render_key from turns
         where study = $study and status = 'kept' order by position"""
     )
-    wanted = {}
-    for cell, rows in kept.items():
-        model = lineup.checkpoints[cell.model].fingerprint
-        keys = [stage_key("capture", model, render) for render in rows["render_key"]]
-        wanted[cell] = with_keys(run, "capture", cell, rows, keys)
+    wanted = {
+        cell: with_keys(run, "capture", cell, rows, capture_keys(lineup, cell, rows))
+        for cell, rows in kept.items()
+    }
 
     stored = run.sql(
         """select key, list(distinct layer || ' ' || slot) as vectors from captured_vectors

@@ -16,6 +16,7 @@ from ..storage.keys import STAGE_VERSIONS
 from ..storage.plan_tables import RUNS
 from ..storage.writer import open_writer
 from ..study.study import Study
+from .ledger import CapReached
 from .run import Run
 
 _LIBRARIES = (
@@ -37,15 +38,20 @@ class Inputs:
     models: dict[str, Any]
     sample_key: str | None = None
 
+    def study_key(self, study: Study) -> str:
+        return digest(study.name, self.origin)
+
 
 @contextmanager
 def open_run(root: Path, study: Study, device: str, inputs: Inputs, *, whole: bool = True) -> Iterator[Run]:
     with open_writer(root) as writer:
-        study_key = digest(study.name, inputs.origin)
+        _price_killed_runs(writer)
+        study_key = inputs.study_key(study)
         label = _label(root, study, study_key)
         resolved = study.model_dump(mode="json")
         release = version("speaker-lattice")
-        plan_id = digest(label, resolved, inputs.models, inputs.sample_key, device, STAGE_VERSIONS, release)
+        work = {name: value for name, value in resolved.items() if name != "spending"}
+        plan_id = digest(label, work, inputs.models, inputs.sample_key, device, STAGE_VERSIONS, release)
         run = Run(writer, study, device, uuid.uuid4().hex, label, plan_id)
         row = {
             "run_id": run.id,
@@ -71,6 +77,9 @@ def open_run(root: Path, study: Study, device: str, inputs: Inputs, *, whole: bo
             finally:
                 run.flush()
             row["state"] = "finished" if whole else "stopped"
+        except CapReached as error:
+            row["state"], row["error"] = "stopped", str(error)
+            raise
         except BaseException as error:
             row["state"] = "failed" if isinstance(error, Exception) else "interrupted"
             row["error"] = str(error) or type(error).__name__
@@ -78,7 +87,18 @@ def open_run(root: Path, study: Study, device: str, inputs: Inputs, *, whole: bo
         finally:
             row["ended_at"], row["rows_computed"] = datetime.now(UTC), run.rows_computed
             row["stage_seconds"] = json.dumps(run.stage_seconds)
+            spent = "select coalesce(sum(cost_usd), 0) from api_replies where run_id = $id"
+            row["cost_usd"] = Lake(root).sql(spent, {"id": run.id}).item()
             writer.replace_run(RUNS, run.id, RUNS.from_rows([row]))
+
+
+def _price_killed_runs(writer: Writer) -> None:
+    """A killed run could not total its own cost."""
+    query = """select runs.* replace (spent as cost_usd)
+        from runs join (select run_id, sum(cost_usd) as spent from api_replies group by all) using (run_id)
+        where state = 'running' and runs.cost_usd = 0 and spent > 0"""
+    for row in Lake(writer.root).sql(query).iter_rows(named=True):
+        writer.replace_run(RUNS, row["run_id"], RUNS.from_rows([row]))
 
 
 def _label(root: Path, study: Study, study_key: str) -> str:

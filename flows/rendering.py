@@ -6,12 +6,12 @@ from functools import partial
 import polars as pl
 
 from ..models.lineup import Lineup
-from ..storage.keys import stage_key
 from ..storage.text_tables import CONVERSATIONS, CORPUS_COUNTS, RENDERS
 from ..study.conditions import CellId
 from ..tasks.corpus import sample_corpus
 from ..tasks.render import render_shard
 from .cells import plan_cells
+from .keys import SAMPLE, prompt_keys, render_keys
 from .progress import say
 from .run import Run
 from .stages import compute_missing, with_keys
@@ -30,10 +30,7 @@ def read_corpus(run: Run, lineup: Lineup, sources: list[str], sample_key: str) -
 
 def render_prompts(run: Run, lineup: Lineup) -> None:
     study, cells, wanted = run.study, {}, {}
-    rows = run.sql(
-        """select conversation_id, u1, a1, u2 from sampled_conversations
-        where study = $study and status = 'kept' order by position"""
-    )
+    rows = run.sql(SAMPLE)
     for cell, renderer in lineup.renderers.items():
         condition = study.condition(cell.condition)
         cells[cell] = {
@@ -43,9 +40,7 @@ def render_prompts(run: Run, lineup: Lineup) -> None:
             "slots": study.captured_slots,
             "layers": study.captured_layers,
         }
-        turns = (renderer.earlier_turns(*row) for row in rows.select("u1", "a1", "u2").iter_rows())
-        keys = [stage_key("render", renderer.fingerprint, earlier) for earlier in turns]
-        wanted[cell] = with_keys(run, "prompt", cell, rows, keys)
+        wanted[cell] = with_keys(run, "prompt", cell, rows, prompt_keys(lineup, cell, rows))
     plan_cells(run, cells)
     _render(run, lineup, "prompts", wanted)
 
@@ -58,10 +53,7 @@ def render_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
         order by position""",
         first=first,
     )
-    wanted = {}
-    for cell, rows in kept.items():
-        keys = [stage_key("render", *row) for row in rows.select("prompt_key", "turn").iter_rows()]
-        wanted[cell] = with_keys(run, "render", cell, rows, keys)
+    wanted = {cell: with_keys(run, "render", cell, rows, render_keys(rows)) for cell, rows in kept.items()}
     _render(run, lineup, "renders with their turn", wanted)
 
 

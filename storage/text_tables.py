@@ -68,7 +68,7 @@ COMPLETIONS = Table(
         KEY,
         column("writer", TEXT, "The model that wrote it."),
         column("text", TEXT, "The turn, without its stop string or surrounding white space."),
-        column("finish_reason", TEXT, "stop_token, stop_string or length."),
+        column("finish_reason", TEXT, "stop_token, stop_string or length; from an API also refusal, rejected or invalid."),
         column("new_tokens", INTEGER, "How many tokens were sampled."),
         column("sampling_seed", INTEGER, "The row's own seed."),
     ],
@@ -81,7 +81,7 @@ JUDGEMENTS = Table(
     [
         KEY,
         column("draw", INTEGER, "The draw, from 0."),
-        column("judge", TEXT, "Who judged; rules is a filter, not a model."),
+        column("judge", TEXT, "The judge's model, or rules for the rule filter."),
         column("turn_hash", TEXT, "MD5 of the turn that was judged."),
         column("score", REAL, "0 to 100; NULL if there was no verdict."),
         column("reason", TEXT, "Why it scored so, or why there was no verdict."),

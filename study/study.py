@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from ..errors import LatticeError
 from .conditions import CellId, Condition, Framing, Identity, Slot, built_in, split_condition
 from .fit_settings import FitPlan
-from .judge_settings import JudgeSettings, SimulatorSettings
+from .judge_settings import JudgeSettings, SimulatorSettings, SpendingSettings
 from .model_settings import GenerationSettings, ModelSettings
 from .section import Section, suggestion
 from .settings import CaptureSettings, CheckSettings, CorpusSettings
@@ -28,6 +28,7 @@ class Study(Section):
     generation: GenerationSettings = GenerationSettings()
     simulator: SimulatorSettings = SimulatorSettings()
     judge: JudgeSettings = JudgeSettings()
+    spending: SpendingSettings = SpendingSettings()
     capture: CaptureSettings = CaptureSettings()
     fit: FitPlan = FitPlan()
     checks: CheckSettings = CheckSettings()
@@ -58,7 +59,7 @@ class Study(Section):
     @model_validator(mode="after")
     def _check_references(self) -> Self:
         references = {f"models.{alias}.template_from": m.template_from for alias, m in self.models.items()}
-        references["simulator.model"] = self.simulator.model
+        references["simulator.model"] = None if self.simulator.is_remote else self.simulator.model
         for key, alias in references.items():
             if alias is not None and alias not in self.models:
                 raise ValueError(f"{key}: {alias!r} is not in [models]; {suggestion(alias, self.models)}")
@@ -101,7 +102,11 @@ class Study(Section):
     def simulator_model(self) -> str:
         """The alias of the local simulator: by default the last model with a chat template of its own."""
         own = [alias for alias, model in self.models.items() if model.template_from is None]
-        return self.simulator.model or (own or list(self.models))[-1]
+        named = None if self.simulator.is_remote else self.simulator.model
+        return named or (own or list(self.models))[-1]
+
+    def is_simulated(self, cell: CellId) -> bool:
+        return self.condition(cell.condition).identity.turn == "simulated_user"
 
     def is_user(self, cell: CellId) -> bool:
         """Imported cells may have identities that no table describes; their names decide."""

@@ -1,0 +1,121 @@
+"""Message Batches that outlive the run that sent them.
+
+What a batch will hold is committed before it is sent, and its id straight after. If the id is lost between
+the two, the batch is found among the service's recent ones, by its size and then by its requests' ids.
+"""
+
+import time
+import uuid
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any, cast
+
+from ..errors import LatticeError
+from ..models.chat import BatchClient, Prompt, Reply, RequestFailed
+from ..storage.api_tables import API_BATCHES
+from .ledger import OPEN_BATCHES, Ledger
+from .progress import progress, say
+
+_CLOCK_ERROR = timedelta(hours=1)
+_RESULTS_ARE_KEPT = timedelta(days=29)
+_FAILED_POLLS = 10
+
+
+class Batches:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._run, self._service = ledger, ledger.run, ledger.service
+
+    @property
+    def _client(self) -> BatchClient:
+        return cast(BatchClient, self._service.client)
+
+    def submit(self, prompts: Mapping[str, Prompt]) -> None:
+        """Stops at the first that the service does not take. The rest wait for the next round."""
+        for batch in self._client.split({self._ledger.request_id(key): p for key, p in prompts.items()}):
+            submission, reserved = uuid.uuid4().hex, sum(map(self._service.most_cost, batch.values()))
+            self._commit(submission, "submitting", request_ids=list(batch), reserved_usd=reserved)
+            try:
+                batch_id = self._client.submit(batch)
+            except RequestFailed as failed:
+                self._ledger.note_failure(failed.reply)
+                # Only these say that no batch was made. After any other failure, `collect` looks for it.
+                if failed.status and (failed.status < 500 or failed.status == 529) and failed.status != 408:
+                    self._commit(submission, "abandoned")
+                return
+            self._commit(submission, "submitted", batch_id=batch_id)
+            say(f"  sent {len(batch):,} {self._service.role} requests as batch {batch_id}")
+
+    def collect(self, keys: Collection[str]) -> None:
+        """Wait for every pending batch that holds one of these keys, and store each as it ends."""
+        pending = [
+            batch
+            for batch in self._run.sql(OPEN_BATCHES).iter_rows(named=True)
+            if any(request_id.partition("-")[0] in keys for request_id in batch["request_ids"])
+        ]
+        if not pending:
+            return
+        say("  waiting for batches, which can take a day; after Ctrl-C, the same command re-attaches")
+        failed_polls, total = 0, sum(len(batch["request_ids"]) for batch in pending)
+        with progress(f"{self._service.role} requests", total) as advance:
+            while pending:
+                # Also before the first look, since a batch whose response was lost may not be listed yet.
+                time.sleep(self._service.settings.poll_seconds)
+                try:
+                    for batch in list(pending):
+                        if self._fetch(batch) if batch["batch_id"] else self._find(batch):
+                            pending.remove(batch)
+                            advance(len(batch["request_ids"]))
+                    failed_polls = 0
+                except RequestFailed as failed:
+                    failed_polls += 1
+                    if failed.reply.outcome == "denied" or failed_polls == _FAILED_POLLS:
+                        raise self._service.refuse(failed.reply) from None
+
+    def _fetch(self, batch: dict[str, Any]) -> bool:
+        """Whether the batch is now dealt with."""
+        try:
+            replies = self._client.results(batch["batch_id"])
+        except RequestFailed as failed:
+            if failed.status != 404:
+                raise
+            too_old = datetime.now(UTC) - batch["submitted_at"] > _RESULTS_ARE_KEPT
+            if not (too_old or self._service.settings.give_up):
+                raise LatticeError(
+                    f"The API does not have the pending batch {batch['batch_id']}: use the key that sent it, "
+                    f"or set {self._service.role}.give_up to pay for its requests again."
+                ) from None
+            say(f"  the results of batch {batch['batch_id']} are gone, so its requests will be sent again")
+            self._commit(batch["submission_id"], "abandoned", batch_id=batch["batch_id"])
+            return True
+        if replies is not None:
+            self._store(batch, batch["batch_id"], replies)
+        return replies is not None
+
+    def _find(self, batch: dict[str, Any]) -> bool:
+        """The same for a batch whose id was lost. A batch shows its requests only once it has ended."""
+        known = set(self._run.sql("select distinct batch_id from api_batches")["batch_id"])
+        since, undecided = batch["submitted_at"] - _CLOCK_ERROR, False
+        for batch_id in self._client.batches_like(len(batch["request_ids"]), since):
+            if batch_id in known:
+                continue
+            replies = self._client.results(batch_id)
+            if replies is None:
+                undecided = True
+            elif replies.keys() == set(batch["request_ids"]):
+                self._store(batch, batch_id, replies)
+                return True
+        if not undecided:
+            self._commit(batch["submission_id"], "abandoned")
+        return not undecided
+
+    def _store(self, batch: dict[str, Any], batch_id: str, replies: Mapping[str, Reply]) -> None:
+        if not replies.keys() >= set(batch["request_ids"]):
+            raise RequestFailed(Reply("server_error", detail=f"the results of {batch_id} are cut short"), None)
+        self._ledger.record({name: replies[name] for name in batch["request_ids"]}, batch_id)
+        self._commit(batch["submission_id"], "collected", batch_id=batch_id)
+
+    def _commit(self, submission_id: str, state: str, **columns: Any) -> None:
+        row = {"submission_id": submission_id, "state": state, "reached_at": datetime.now(UTC)}
+        row |= {"run_id": self._run.id, "study": self._run.label, **columns}
+        self._run.store([(API_BATCHES.name, API_BATCHES.from_rows([row]))])
+        self._run.flush()

@@ -1,0 +1,73 @@
+"""The key of each row that a cell needs. A run computes the missing ones; `lattice plan` counts them."""
+
+import polars as pl
+
+from ..models.chat import Prompt, Service
+from ..models.judge_requests import has_model_judge, judge_requests
+from ..models.lineup import Lineup
+from ..models.model_judge import judge_prompt
+from ..models.rule_judge import RuleJudge
+from ..models.simulator import INSTRUCTION, simulation_prompt
+from ..storage.keys import digest, row_seed, stage_key
+from ..study.conditions import CellId
+
+SAMPLE = """select conversation_id, u1, a1, u2 from sampled_conversations
+    where study = $study and status = 'kept' order by position"""
+
+
+def prompt_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[str]:
+    renderer = lineup.renderers[cell]
+    turns = (renderer.earlier_turns(*row) for row in rows.select("u1", "a1", "u2").iter_rows())
+    return [stage_key("render", renderer.fingerprint, earlier) for earlier in turns]
+
+
+def sampling_seeds(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[int]:
+    if lineup.study.is_simulated(cell):
+        writer = ["simulated_user"]
+    else:
+        writer = [lineup.checkpoints[cell.model].revision, cell.condition]
+    return [row_seed(cell.seed, *writer, id) for id in rows["conversation_id"]]
+
+
+def completion_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[str]:
+    """A simulated turn's key is free of the cell's model and framing, so that all of them share one."""
+    study, seeds = lineup.study, sampling_seeds(lineup, cell, rows)
+    if not study.is_simulated(cell):
+        writer = [lineup.generation_fingerprint(cell.model), study.condition(cell.condition).stop_strings]
+        return [stage_key("generate", *writer, *row) for row in zip(rows["prompt_key"], seeds, strict=True)]
+    openings = zip(rows["u1"], rows["a1"], seeds, strict=True)
+    if study.simulator.is_remote:
+        service = Service("simulator", study.simulator)
+        return [
+            stage_key("generate", service.question_key(simulation_prompt(u1, a1)), seed)
+            for u1, a1, seed in openings
+        ]
+    fingerprint = lineup.generation_fingerprint(study.simulator_model)
+    writer = [fingerprint, lineup.simulator_renderer.fingerprint, INSTRUCTION]
+    return [stage_key("generate", writer, *row) for row in openings]
+
+
+def verdict_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[str]:
+    settings, requests = lineup.study.judge, judge_requests(lineup, cell, rows)
+    if not has_model_judge(lineup.study, cell):
+        return [stage_key("judge", RuleJudge.name, vars(request)) for request in requests]
+    service = Service("judge", settings)
+    return [
+        stage_key("judge", service.question_key(judge_prompt(request)), settings.draws, settings.attempts)
+        for request in requests
+    ]
+
+
+def draw_keys(service: Service, prompt: Prompt, draws: int) -> list[str]:
+    """Keys in `api_replies`. They leave out the number of draws, so more draws pay only for the new ones."""
+    question = service.question_key(prompt)
+    return [digest(question, draw) for draw in range(draws)]
+
+
+def render_keys(rows: pl.DataFrame) -> list[str]:
+    return [stage_key("render", *row) for row in rows.select("prompt_key", "turn").iter_rows()]
+
+
+def capture_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[str]:
+    model = lineup.checkpoints[cell.model].fingerprint
+    return [stage_key("capture", model, render) for render in rows["render_key"]]

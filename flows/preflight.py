@@ -1,0 +1,79 @@
+"""The checks that come before any spending: keys, model names, disk and the cap."""
+
+import shutil
+from pathlib import Path
+
+from ..errors import LatticeError
+from ..models.chat import Service
+from ..models.judge_requests import has_model_judge
+from ..models.lineup import Lineup
+from ..study.study import Study
+from .forecast import Forecast
+from .keys import SAMPLE
+from .ledger import cap_reached, read_spending
+from .progress import say
+from .run import Run
+
+# What a run does up to each value of --through. The pilot does a little of what judge does.
+_REACHED = {
+    "corpus": (),
+    "render": ("render",),
+    "pilot": ("render", "generate", "simulate", "judge"),
+    "generate": ("render", "generate", "simulate", "judge"),
+    "judge": ("render", "generate", "simulate", "judge"),
+}
+
+
+def services(study: Study) -> dict[str, Service]:
+    """The chat services that the study uses, by stage."""
+    used = {}
+    if study.simulator.is_remote and any(map(study.is_simulated, study.cells)):
+        used["simulate"] = Service("simulator", study.simulator)
+    judged = (cell for cell in study.cells if study.condition(cell.condition).identity.turn != "real_user")
+    if any(has_model_judge(study, cell) for cell in judged):
+        used["judge"] = Service("judge", study.judge)
+    return used
+
+
+def check_new_services(run: Run, through: str) -> None:
+    """A model that the lake has never heard from will be needed, so check it before a corpus is fetched."""
+    for stage, service in services(run.study).items():
+        heard = "select 1 from api_replies where role = $role and model = $model limit 1"
+        if _is_reached(stage, through) and run.sql(heard, role=service.role, model=service.model).is_empty():
+            service.check()
+
+
+def check_before_spending(run: Run, lineup: Lineup, through: str) -> None:
+    """Only what has work left is checked, so a finished study needs no key and no server."""
+    forecast = Forecast(run.sql, lineup, run.sql(SAMPLE))
+    stages = {name: work for name, work in forecast.stages.items() if _is_reached(name, through)}
+    needed, free = sum(work.disk_bytes for work in stages.values()), free_bytes(run.root)
+    if needed > free and through != "pilot":
+        raise LatticeError(
+            f"The run needs about {size_text(needed)} at {run.root}, where {size_text(free)} is free: "
+            "make room, use another --lake, or capture fewer layers or slots."
+        )
+    for stage, service in services(run.study).items():
+        if stage in stages and (stages[stage].requests or forecast.pending[service.role]):
+            service.check()
+
+    requests, cost = (sum(getattr(work, name) for work in stages.values()) for name in ("requests", "cost_usd"))
+    cap, (spent, reserved) = run.study.spending.cap_usd, read_spending(run.sql)
+    if cost:
+        if cap is not None and spent >= cap and not reserved:
+            raise cap_reached(cap, spent, f"{requests:,} requests")
+        say(f"  the study has {requests:,} API requests left, for about ${cost:,.2f}")
+        if cap is not None and spent + cost > cap:
+            say(f"  the cap leaves ${max(cap - spent, 0):,.2f}, so the run will probably stop there")
+
+
+def free_bytes(root: Path) -> int:
+    return shutil.disk_usage(next(folder for folder in (root, *root.parents) if folder.exists())).free
+
+
+def size_text(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
+
+
+def _is_reached(stage: str, through: str) -> bool:
+    return through not in _REACHED or stage in _REACHED[through]

@@ -1,0 +1,171 @@
+"""What a judge or simulator behind an API is asked, and the ways in which a request can end."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Protocol
+
+from ..errors import LatticeError
+from ..storage.keys import digest
+from ..study.judge_settings import ServiceSettings
+
+# What a service adds around a prompt, such as its own text about the answer's schema.
+_ADDED_TOKENS, _MOST_ADDED_TOKENS = 150, 600
+_BYTES_PER_TOKEN = 3.5
+# A 400 may be about the account or the settings. These are about the one request, and will recur.
+_ABOUT_THE_REQUEST = re.compile(
+    r"(?i)too long|context (length|window|size)|maximum context|content[ _](filter|policy|management)"
+)
+
+
+@dataclass(frozen=True)
+class Prompt:
+    system: str
+    message: str
+    schema: Mapping[str, Any] | None = None
+
+    @cached_property
+    def _size(self) -> int:
+        return len(self.system.encode()) + len(self.message.encode())
+
+    @property
+    def likely_tokens(self) -> float:
+        return self._size / _BYTES_PER_TOKEN + _ADDED_TOKENS * bool(self.schema)
+
+    @property
+    def most_tokens(self) -> int:
+        """No token is shorter than a byte."""
+        return self._size + _MOST_ADDED_TOKENS
+
+
+def quoted(fields: Mapping[str, Any]) -> str:
+    """Users' text goes into a prompt as JSON strings, which nothing inside them can close."""
+    return json.dumps(fields, ensure_ascii=False, indent=1)
+
+
+@dataclass(frozen=True)
+class Reply:
+    outcome: str  # see the column of that name in `api_replies`
+    text: str = ""
+    detail: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def is_answer(self) -> bool:
+        return self.outcome in ("finished", "length", "refusal")
+
+
+class RequestFailed(Exception):
+    def __init__(self, reply: Reply, status: int | None) -> None:
+        super().__init__(reply.outcome)
+        self.reply, self.status = reply, status
+
+
+class ChatClient(Protocol):
+    def check(self) -> None:
+        """Refuse a wrong key, address or model name, at no cost."""
+
+    def ask(self, prompt: Prompt) -> Reply:
+        """Safe to call from several threads. A failure is a reply too."""
+        ...
+
+
+class BatchClient(Protocol):
+    """Prompts and replies are by request id. A call that fails raises RequestFailed."""
+
+    def split(self, prompts: Mapping[str, Prompt]) -> Iterator[dict[str, Prompt]]: ...
+
+    def submit(self, prompts: Mapping[str, Prompt]) -> str: ...
+
+    def batches_like(self, size: int, since: datetime) -> list[str]: ...
+
+    def results(self, batch_id: str) -> dict[str, Reply] | None: ...
+
+
+class Service:
+    """The chat model in one role. Nothing is imported, read or contacted until `client` is used."""
+
+    def __init__(self, role: str, settings: ServiceSettings) -> None:
+        self.role, self.settings, self.model = role, settings, settings.model or ""
+        self.fingerprint = digest(settings.backend, self.model, settings.max_tokens, settings.extra)
+
+    @cached_property
+    def client(self) -> ChatClient:
+        if self.settings.backend == "claude":
+            from .claude import ClaudeClient as Client
+        else:
+            from .openai_chat import OpenAIClient as Client
+        client = Client(self)
+        client.check()
+        return client
+
+    def check(self) -> None:
+        """A client is checked when it is made."""
+        _ = self.client
+
+    @cached_property
+    def key(self) -> str | None:
+        default = "ANTHROPIC_API_KEY" if self.settings.backend == "claude" else None
+        if not (variable := self.settings.key_variable or default):
+            return None
+        key = os.environ.get(variable, "").strip()
+        if not key:
+            raise LatticeError(f"The {self.role}, {self.model}, needs an API key: set {variable}.")
+        if not re.fullmatch(r"[!-~]+", key):  # or the HTTP library would quote it in its complaint
+            raise LatticeError(f"{variable} holds a space or a character that no key has: set it again.")
+        return key
+
+    def question_key(self, prompt: Prompt) -> str:
+        return digest(self.fingerprint, prompt.system, prompt.message, prompt.schema)
+
+    def most_cost(self, prompt: Prompt) -> float:
+        return self.settings.cost(prompt.most_tokens, self.settings.max_tokens, self.settings.uses_batches)
+
+    def is_hopeless(self, reply: Reply) -> bool:
+        return reply.outcome == "rejected" or (reply.outcome == "invalid" and self.settings.give_up)
+
+    def failure(self, status: int | None, message: str) -> Reply:
+        """The reply for an HTTP status, or for no response. Some servers repeat the key in their message."""
+        detail = " ".join((message.replace(self.key, "[key]") if self.key else message).split())[:300]
+        if status is None:
+            outcome = "unreachable"
+        elif status in (401, 402, 403, 404):
+            outcome = "denied"
+        elif status in (429, 503, 529):
+            outcome = "rate_limited" if status == 429 else "overloaded"
+        elif status >= 500 or status in (408, 409):
+            outcome = "server_error"
+        else:
+            outcome = "rejected" if status == 413 or _ABOUT_THE_REQUEST.search(message) else "invalid"
+        return Reply(outcome, detail=storable(detail))
+
+    def refuse(self, reply: Reply) -> LatticeError:
+        """The error for a failure that the run cannot get past."""
+        fixes = {
+            "denied": f"Check the key, its credit, {self.role}.model and {self.role}.url",
+            "invalid": f"Check the credit and [{self.role}], or set {self.role}.give_up to go on without",
+            "unreachable": f"Check the network and {self.role}.url",
+            "rate_limited": f"Wait, or lower {self.role}.concurrency",
+        }
+        return LatticeError(
+            f"The {self.role}, {self.model}, failed: {reply.outcome} ({reply.detail or 'no message'}). "
+            f"{fixes.get(reply.outcome, 'Wait a while')}; then run again. Answers so far are kept."
+        )
+
+
+def storable(text: str) -> str:
+    """JSON can carry half of a surrogate pair, and Parquet cannot."""
+    return text.encode(errors="replace").decode()
+
+
+def error_message(error: Exception) -> str:
+    """The server's own words, where an SDK's error has them."""
+    body = getattr(error, "body", None)
+    while isinstance(body, dict):
+        body = body.get("error") or body.get("message") or body.get("detail")
+    return body if isinstance(body, str) and body else str(error) or type(error).__name__
