@@ -1,5 +1,7 @@
 """The key of each row that a cell needs. A run computes the missing ones; `lattice plan` counts them."""
 
+from collections.abc import Iterable, Mapping
+
 import polars as pl
 
 from ..models.chat import Prompt, Service
@@ -10,9 +12,20 @@ from ..models.rule_judge import RuleJudge
 from ..models.simulator import INSTRUCTION, simulation_prompt
 from ..storage.keys import digest, row_seed, stage_key
 from ..study.conditions import CellId
+from ..study.units import CellRows, Unit
+from ..text.corpus import fingerprint
+from .record import Inputs
 
 SAMPLE = """select conversation_id, u1, a1, u2 from sampled_conversations
     where study = $study and status = 'kept' order by position"""
+
+
+def pin_inputs(lineup: Lineup, sources: list[str]) -> tuple[Inputs, str]:
+    """What the study reads, and its sample's key."""
+    study = lineup.study
+    corpus = [fingerprint(sources), study.corpus.size]
+    sample_key = stage_key("corpus", corpus, study.seed, study.corpus.language, lineup.screen.fingerprint)
+    return Inputs(corpus, lineup.describe(), sample_key), sample_key
 
 
 def prompt_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[str]:
@@ -42,8 +55,8 @@ def completion_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[st
             stage_key("generate", service.question_key(simulation_prompt(u1, a1)), seed)
             for u1, a1, seed in openings
         ]
-    fingerprint = lineup.generation_fingerprint(study.simulator_model)
-    writer = [fingerprint, lineup.simulator_renderer.fingerprint, INSTRUCTION]
+    generator = lineup.generation_fingerprint(study.simulator_model)
+    writer = [generator, lineup.simulator_renderer.fingerprint, INSTRUCTION]
     return [stage_key("generate", writer, *row) for row in openings]
 
 
@@ -71,3 +84,13 @@ def render_keys(rows: pl.DataFrame) -> list[str]:
 def capture_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[str]:
     model = lineup.checkpoints[cell.model].fingerprint
     return [stage_key("capture", model, render) for render in rows["render_key"]]
+
+
+def cell_rows(captured: pl.DataFrame, slots: Iterable[str]) -> CellRows:
+    """`captured` has conversation_id and capture_key."""
+    rows = captured.select("conversation_id", "capture_key").sort("conversation_id")
+    return CellRows(frozenset(rows["conversation_id"]), frozenset(slots), digest(rows.rows()))
+
+
+def unit_key(unit: Unit, cells: Mapping[CellId, CellRows]) -> str:
+    return stage_key("fit", [cells[unit.source].content_key, cells[unit.target].content_key], unit.inputs)

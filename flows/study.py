@@ -7,13 +7,14 @@ from prefect import flow
 from ..models.backends import generating
 from ..models.checkpoint import resolve_device, unload_model
 from ..models.lineup import Lineup
-from ..storage.keys import stage_key
 from ..study.study import Study
-from ..text.corpus import fingerprint, resolve_sources
+from ..text.corpus import resolve_sources
 from .capturing import capture_vectors
 from .fitting import fit_stages
+from .keys import pin_inputs
+from .preflight import check_before_spending, check_new_services
 from .progress import say
-from .record import Inputs, open_run
+from .record import open_run
 from .rendering import read_corpus, render_prompts, render_turns
 from .run import Run
 from .stages import run_stage
@@ -24,9 +25,7 @@ def run_study(study: Study, root: Path, through: str = "fit") -> str:
     """Takes a study that passed `check_runnable`, and returns its name in the lake."""
     sources = resolve_sources(study.corpus.files)
     lineup = Lineup(study, resolve_device(study.device))
-    corpus = [fingerprint(sources), study.corpus.size]
-    sample_key = stage_key("corpus", corpus, study.seed, study.corpus.language, lineup.screen.fingerprint)
-    inputs = Inputs(corpus, lineup.describe(), sample_key)
+    inputs, sample_key = pin_inputs(lineup, sources)
 
     with open_run(root, study, lineup.device, inputs, whole=through == "fit") as run:
         stages = {
@@ -45,11 +44,14 @@ def run_study(study: Study, root: Path, through: str = "fit") -> str:
                     run_stage(run, name, work)
                     if name == through:
                         return
+                    if name == "corpus":
+                        check_before_spending(run, lineup, through)
             finally:
                 unload_model()
             fit_stages(run, study.fitted_layers)
 
         say(f"Running {run.label} on {run.device}, into {root}")
+        check_new_services(run, through)
         study_flow()
     return run.label
 

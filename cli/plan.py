@@ -1,0 +1,61 @@
+"""`lattice plan`: what is cached, what is left, and what that will take."""
+
+from pathlib import Path
+
+import polars as pl
+
+from ..flows.plan import Plan, plan_study
+from ..flows.preflight import size_text
+from ..study.study import Study
+from .output import print_frame, visible
+
+_COLUMNS = ("cached", "left", "tokens", "disk_bytes", "requests", "cost_usd")
+
+
+def show_plan(study: Study, root: Path, output_format: str) -> None:
+    plan = plan_study(study, root)
+    rows = [
+        (name, w.stored, w.left, round(w.tokens), round(w.disk_bytes), w.requests, float(w.cost_usd))
+        for name, w in plan.stages.items()
+        if w.stored or w.left
+    ]
+    frame = pl.DataFrame(rows, schema=["stage", *_COLUMNS], orient="row")
+    if output_format != "table":
+        print_frame(frame, output_format)
+        return
+    print(visible(f"{study.name}: {plan.conversations:,} conversations in {len(study.cells)} cells, in {root}"))
+    print()
+    print_frame(
+        frame.select(
+            "stage",
+            "cached",
+            "left",
+            "tokens",
+            (pl.col("disk_bytes") / 1e6).ceil().cast(pl.Int64).alias("disk (MB)"),
+            pl.col("requests").alias("API requests"),
+            pl.col("cost_usd").alias("API cost ($)"),
+        )
+    )
+    print()
+    print("\n".join(_totals(study, plan)))
+
+
+def _totals(study: Study, plan: Plan) -> list[str]:
+    stages, cap = plan.stages.values(), study.spending.cap_usd
+    disk, cost = sum(work.disk_bytes for work in stages), sum(work.cost_usd for work in stages)
+    if not any(work.left for work in stages):
+        return ["Nothing is left to compute."] + [f"API: ${plan.spent_usd:,.2f} spent."] * bool(plan.spent_usd)
+    lines = [
+        f"Disk: about {size_text(disk)} more, besides model weights and fit results; "
+        f"{size_text(plan.free_bytes)} is free." + " That is too little." * (disk > plan.free_bytes)
+    ]
+    if cost or plan.spent_usd or plan.pending_requests:
+        limit = "there is no cap" if cap is None else f"the cap is ${cap:,.2f}"
+        lines.append(f"API: about ${cost:,.2f} more; ${plan.spent_usd:,.2f} is spent, and {limit}.")
+        if cap is not None and plan.spent_usd + cost > cap:
+            lines.append("The run will probably stop at the cap; raise spending.cap_usd to finish it.")
+    if plan.pending_requests:
+        lines.append(f"{plan.pending_requests:,} more requests are in batches that were already sent.")
+    if any(plan.stages[name].left for name in ("generate", "simulate", "judge")):
+        lines.append("These are estimates that take every new turn to be kept; they sharpen after the pilot.")
+    return lines

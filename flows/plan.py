@@ -1,0 +1,84 @@
+"""`lattice plan`: the forecast for a study that may have no lake yet. Starts no flow and writes nothing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ..errors import LatticeError
+from ..models.checkpoint import resolve_device
+from ..models.lineup import Lineup
+from ..sql.lake import Snapshot
+from ..storage.folder import check_lake
+from ..study.study import Study
+from ..study.units import plan_units
+from ..tasks.batteries import BATTERIES
+from ..text.corpus import draw_sample, resolve_sources
+from .forecast import Forecast, Work
+from .keys import cell_rows, pin_inputs, unit_key
+from .ledger import Query, read_spending
+from .preflight import free_bytes
+
+_TEXTS = ("conversation_id", "u1", "a1", "u2")
+
+
+@dataclass(frozen=True)
+class Plan:
+    conversations: int
+    stages: dict[str, Work]
+    pending_requests: int
+    spent_usd: float
+    free_bytes: int
+
+
+def plan_study(study: Study, root: Path) -> Plan:
+    if any(root.glob("*/_delta_log")):
+        check_lake(root)
+    sources = resolve_sources(study.corpus.files)
+    lineup = Lineup(study, resolve_device(study.device))
+    inputs, sample_key = pin_inputs(lineup, sources)
+    with Snapshot(root) as lake:
+        labels = lake.sql("select study from runs where study_key = $key", {"key": inputs.study_key(study)})
+        label = labels["study"][0] if len(labels) else ""
+
+        def sql(query: str, **parameters: Any) -> pl.DataFrame:
+            return lake.sql(query, {"study": label} | parameters)
+
+        conversations = _sample(sql, lineup, sources, sample_key)
+        forecast = Forecast(sql, lineup, conversations)
+        stages = forecast.stages | {"fit": _fits(sql, study, forecast)}
+        spent, _ = read_spending(sql)
+    return Plan(len(conversations), stages, sum(forecast.pending.values()), spent, free_bytes(root))
+
+
+def _sample(sql: Query, lineup: Lineup, sources: list[str], sample_key: str) -> pl.DataFrame:
+    query = f"""select {", ".join(_TEXTS)} from conversations
+        where sample_key = $key and status = 'kept' order by position"""
+    if len(stored := sql(query, key=sample_key)):
+        return stored
+    corpus, seed = lineup.study.corpus, lineup.study.seed
+    sample = draw_sample(
+        sources, size=corpus.size, seed=seed, language=corpus.language or None, screen=lineup.screen
+    )
+    kept = [
+        (row.id, *((turn or "").strip() for turn in (row.u1, row.a1, row.u2)))
+        for row in sample.rows
+        if row.status == "kept"
+    ]
+    if not kept:
+        raise LatticeError(
+            "No conversation passes the filters: see `lattice corpus FILE` and corpus.token_budget."
+        )
+    return pl.DataFrame(kept, schema=_TEXTS, orient="row")
+
+
+def _fits(sql: Query, study: Study, forecast: Forecast) -> Work:
+    cells = {
+        cell: cell_rows(rows, study.captured_slots)
+        for cell, rows in sorted(forecast.captures.items())
+        if len(rows)
+    }
+    wanted = {unit_key(unit, cells) for unit in plan_units(study, cells, study.fitted_layers)}
+    stored = {key for fit in BATTERIES.values() for key in sql(f"select key from {fit.table.name}")["key"]}
+    return Work(stored=len(wanted & stored), left=len(wanted - stored))
