@@ -23,6 +23,18 @@ def run(arguments: Namespace) -> None:
     show_summary(root, run_study(study, root, arguments.through))
 
 
+def plan(arguments: Namespace) -> None:
+    """Show what is cached and what is left: rows, tokens, disk and API cost."""
+    from ..study.files import load_study
+
+    study = load_study(arguments.study, corpus=arguments.corpus, size=arguments.size, overrides=arguments.set)
+    study.check_runnable()
+    configure_hub()
+    from .plan import show_plan
+
+    show_plan(study, lake_path(arguments.lake), arguments.format)
+
+
 def fit(arguments: Namespace) -> None:
     """Fit activations that were made elsewhere."""
     root = lake_path(arguments.lake)

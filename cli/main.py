@@ -32,20 +32,21 @@ def _parser() -> ArgumentParser:
             sub.add_argument("--lake", metavar="DIR", default=SUPPRESS, help=lake_help)
         return sub
 
-    run, preview = command(commands.run, lake=True), command(commands.preview)
-    for sub in (run, preview):
-        sub.add_argument(
-            "study", metavar="STUDY", help="a TOML file, or a bundled name such as demo or small"
-        )
+    run, plan = command(commands.run, lake=True), command(commands.plan, lake=True)
+    preview = command(commands.preview)
+    for sub in (run, plan, preview):
+        sub.add_argument("study", metavar="STUDY", help="a TOML file, or a bundled name: demo, small or full")
         sub.add_argument(
             "--corpus", metavar="FILE", action="append", default=[], help="use these conversations"
         )
-    run.add_argument("--size", metavar="N", type=int, help="how many conversations to keep")
+    for sub in (run, plan):
+        sub.add_argument("--size", metavar="N", type=int, help="how many conversations to keep")
+    plan.add_argument("--format", choices=("table", "csv", "json"), default="table")
     run.add_argument("--through", choices=STAGES, default="fit", help="stop after this stage")
 
     fit = command(commands.fit, lake=True)
     fit.add_argument("folder", metavar="DIR", help="holds <model>/<condition>.npz")
-    for sub in (run, preview, fit):
+    for sub in (run, plan, preview, fit):
         sub.add_argument(
             "--set", metavar="KEY=VALUE", action="append", default=[], help="a study key, as TOML"
         )

@@ -23,7 +23,9 @@ def show_plan(study: Study, root: Path, output_format: str) -> None:
     if output_format != "table":
         print_frame(frame, output_format)
         return
-    print(visible(f"{study.name}: {plan.conversations:,} conversations in {len(study.cells)} cells, in {root}"))
+    print(
+        visible(f"{study.name}: {plan.conversations:,} conversations in {len(study.cells)} cells, in {root}")
+    )
     print()
     print_frame(
         frame.select(
@@ -44,7 +46,9 @@ def _totals(study: Study, plan: Plan) -> list[str]:
     stages, cap = plan.stages.values(), study.spending.cap_usd
     disk, cost = sum(work.disk_bytes for work in stages), sum(work.cost_usd for work in stages)
     if not any(work.left for work in stages):
-        return ["Nothing is left to compute."] + [f"API: ${plan.spent_usd:,.2f} spent."] * bool(plan.spent_usd)
+        return ["Nothing is left to compute."] + [f"API: ${plan.spent_usd:,.2f} spent."] * bool(
+            plan.spent_usd
+        )
     lines = [
         f"Disk: about {size_text(disk)} more, besides model weights and fit results; "
         f"{size_text(plan.free_bytes)} is free." + " That is too little." * (disk > plan.free_bytes)

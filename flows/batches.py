@@ -110,7 +110,9 @@ class Batches:
 
     def _store(self, batch: dict[str, Any], batch_id: str, replies: Mapping[str, Reply]) -> None:
         if not replies.keys() >= set(batch["request_ids"]):
-            raise RequestFailed(Reply("server_error", detail=f"the results of {batch_id} are cut short"), None)
+            raise RequestFailed(
+                Reply("server_error", detail=f"the results of {batch_id} are cut short"), None
+            )
         self._ledger.record({name: replies[name] for name in batch["request_ids"]}, batch_id)
         self._commit(batch["submission_id"], "collected", batch_id=batch_id)
 

@@ -5,7 +5,6 @@ from itertools import groupby
 from ..hashing import digest
 from ..sql.vectors import Vectors
 from ..storage.battery_tables import SUBSPACE_OVERLAPS
-from ..storage.keys import stage_key
 from ..storage.plan_tables import PLANNED_SETTINGS, PLANNED_UNITS
 from ..study.conditions import CellId
 from ..study.fit_settings import FitOptions
@@ -13,6 +12,7 @@ from ..study.units import CellRows, Unit, plan_units
 from ..tasks.batteries import BATTERIES
 from ..tasks.fit import fit_units
 from ..tasks.overlap import overlap_units
+from .keys import cell_rows, unit_key
 from .progress import progress
 from .run import Run
 from .stages import run_stage
@@ -57,8 +57,7 @@ def _plan(run: Run, layers: list[int]) -> dict[str, Unit]:
     cells = _cell_rows(run)
     units, rows = {}, []
     for unit in plan_units(run.study, cells, layers):
-        contents = [cells[unit.source].content_key, cells[unit.target].content_key]
-        key = stage_key("fit", contents, unit.inputs)
+        key = unit_key(unit, cells)
         units[key] = unit
         rows.append(
             {
@@ -92,14 +91,7 @@ def _cell_rows(run: Run) -> dict[CellId, CellRows]:
         from row_keys join cells using (study, model, condition, seed)
         where study = $study and capture_key is not null order by conversation_id"""
     )
-    return {
-        cell: CellRows(
-            frozenset(rows["conversation_id"]),
-            frozenset(rows["slots"][0]),
-            digest(rows.select("conversation_id", "capture_key").rows()),
-        )
-        for cell, rows in captured.items()
-    }
+    return {cell: cell_rows(rows, rows["slots"][0]) for cell, rows in captured.items()}
 
 
 def _end(side: str, cell: CellId) -> dict[str, str | int]:

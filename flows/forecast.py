@@ -64,6 +64,7 @@ class Forecast:
         self._lineup, self._study = lineup, lineup.study
         self.stages = {name: Work() for name in ("render", "generate", "simulate", "judge", "capture")}
         self.captures: dict[CellId, pl.DataFrame] = {}  # conversation_id and capture_key, stored or not
+        self.writers: set[str] = set()  # the models that have turns left to write
         self._read(sql)
         self._tokens = cache(lambda encoder, text: len(encoder.encode_following(text)))
         for cell in self._study.cells:
@@ -132,7 +133,8 @@ class Forecast:
             for key, u1, a1 in missing.select("completion_key", "u1", "a1").iter_rows():
                 if not settled_completion(self._simulator, self._replies.get(key, [])):
                     self._ask(work, self._simulator, key, simulation_prompt(u1, a1))
-        else:
+        elif len(missing):
+            self.writers.add(study.simulator_model if study.is_simulated(cell) else cell.model)
             for prompt, turn in self._lengths(cell, missing):
                 work.tokens += prompt + turn
                 work.disk_bytes += turn * _BYTES_PER_STORED_TOKEN
@@ -158,12 +160,17 @@ class Forecast:
             work.add_request(service, prompt)
 
     def _capture(self, cell: CellId, rows: pl.DataFrame) -> None:
-        work, rows = self.stages["capture"], _with(rows, capture_key=keys.capture_keys(self._lineup, cell, rows))
+        work, rows = (
+            self.stages["capture"],
+            _with(rows, capture_key=keys.capture_keys(self._lineup, cell, rows)),
+        )
         self.captures[cell] = rows.select("conversation_id", "capture_key")
         missing = work.missing(rows, "capture_key", self._captured)
         work.tokens += sum(map(sum, self._lengths(cell, missing)))
         vectors = sum(self._vectors_per_row - self._vectors.get(key, 0) for key in missing["capture_key"])
-        work.disk_bytes += vectors * (_vector_bytes(self._lineup.checkpoints[cell.model]) + _BYTES_PER_INDEX_ROW)
+        work.disk_bytes += vectors * (
+            _vector_bytes(self._lineup.checkpoints[cell.model]) + _BYTES_PER_INDEX_ROW
+        )
 
 
 def _with(rows: pl.DataFrame, **columns: list[str]) -> pl.DataFrame:
@@ -172,5 +179,7 @@ def _with(rows: pl.DataFrame, **columns: list[str]) -> pl.DataFrame:
 
 @cache
 def _vector_bytes(checkpoint: Checkpoint) -> int:
-    config = AutoConfig.from_pretrained(checkpoint.name, revision=checkpoint.revision, trust_remote_code=False)
+    config = AutoConfig.from_pretrained(
+        checkpoint.name, revision=checkpoint.revision, trust_remote_code=False
+    )
     return config.get_text_config().hidden_size * (2 if checkpoint.dtype == "bfloat16" else 4)

@@ -90,7 +90,9 @@ class Ledger:
     def count_spending(self) -> None:
         self._spent = sum(read_spending(self.run.sql))
 
-    def affordable(self, prompts: Mapping[str, Prompt], left: int, least_share: float = 0) -> dict[str, Prompt]:
+    def affordable(
+        self, prompts: Mapping[str, Prompt], left: int, least_share: float = 0
+    ) -> dict[str, Prompt]:
         """The first of them that keep within the cap even at their highest cost.
 
         A part of them is given only while `least_share` of the cap remains.

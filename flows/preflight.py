@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from ..errors import LatticeError
+from ..models.backends import check_generation_backend
 from ..models.chat import Service
 from ..models.judge_requests import has_model_judge
 from ..models.lineup import Lineup
@@ -35,8 +36,11 @@ def services(study: Study) -> dict[str, Service]:
     return used
 
 
-def check_new_services(run: Run, through: str) -> None:
-    """A model that the lake has never heard from will be needed, so check it before a corpus is fetched."""
+def check_new_services(run: Run, lineup: Lineup, through: str) -> None:
+    """A service that the lake has never heard from will be needed, so check it before a corpus is fetched."""
+    if _is_reached("generate", through) and run.sql("select 1 from completions limit 1").is_empty():
+        generates = any(run.study.condition(c.condition).identity.turn == "reply" for c in run.study.cells)
+        check_generation_backend(lineup, None if generates else [])
     for stage, service in services(run.study).items():
         heard = "select 1 from api_replies where role = $role and model = $model limit 1"
         if _is_reached(stage, through) and run.sql(heard, role=service.role, model=service.model).is_empty():
@@ -53,11 +57,15 @@ def check_before_spending(run: Run, lineup: Lineup, through: str) -> None:
             f"The run needs about {size_text(needed)} at {run.root}, where {size_text(free)} is free: "
             "make room, use another --lake, or capture fewer layers or slots."
         )
+    if "generate" in stages:
+        check_generation_backend(lineup, sorted(forecast.writers))
     for stage, service in services(run.study).items():
         if stage in stages and (stages[stage].requests or forecast.pending[service.role]):
             service.check()
 
-    requests, cost = (sum(getattr(work, name) for work in stages.values()) for name in ("requests", "cost_usd"))
+    requests, cost = (
+        sum(getattr(work, name) for work in stages.values()) for name in ("requests", "cost_usd")
+    )
     cap, (spent, reserved) = run.study.spending.cap_usd, read_spending(run.sql)
     if cost:
         if cap is not None and spent >= cap and not reserved:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from prefect import flow
 
-from ..models.backends import generating
 from ..models.checkpoint import resolve_device, unload_model
 from ..models.lineup import Lineup
 from ..study.study import Study
@@ -32,7 +31,7 @@ def run_study(study: Study, root: Path, through: str = "fit") -> str:
             "corpus": lambda: read_corpus(run, lineup, sources, sample_key),
             "render": lambda: render_prompts(run, lineup),
             "pilot": lambda: _pilot(run, lineup),
-            "generate": lambda: _generate(run, lineup),
+            "generate": lambda: generate_turns(run, lineup),
             "judge": lambda: _judge_and_render(run, lineup),
             "capture": lambda: capture_vectors(run, lineup),
         }
@@ -51,19 +50,14 @@ def run_study(study: Study, root: Path, through: str = "fit") -> str:
             fit_stages(run, study.fitted_layers)
 
         say(f"Running {run.label} on {run.device}, into {root}")
-        check_new_services(run, through)
+        check_new_services(run, lineup, through)
         study_flow()
     return run.label
 
 
 def _pilot(run: Run, lineup: Lineup) -> None:
-    _generate(run, lineup, run.study.checks.pilot_rows)
+    generate_turns(run, lineup, run.study.checks.pilot_rows)
     _judge_and_render(run, lineup, run.study.checks.pilot_rows)
-
-
-def _generate(run: Run, lineup: Lineup, first: int | None = None) -> None:
-    with generating():
-        generate_turns(run, lineup, first)
 
 
 def _judge_and_render(run: Run, lineup: Lineup, first: int | None = None) -> None:

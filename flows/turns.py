@@ -5,6 +5,7 @@ from functools import partial
 import polars as pl
 import pyarrow as pa
 
+from ..models.backends import generating
 from ..models.judge_requests import has_model_judge
 from ..models.lineup import Lineup
 from ..storage.text_tables import COMPLETIONS, JUDGEMENTS
@@ -38,9 +39,9 @@ def generate_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
         rows = pools[cell].with_columns(sampling_seed=pl.Series(sampling_seeds(lineup, cell, pools[cell])))
         group = paid if study.is_simulated(cell) and study.simulator.is_remote else wanted
         group[cell] = with_keys(run, "completion", cell, rows, completion_keys(lineup, cell, rows))
-    compute_missing(
-        run, "turns", COMPLETIONS, wanted, write, _BATCHES_PER_SHARD * study.generation.batch_size
-    )
+    shard_rows = _BATCHES_PER_SHARD * study.generation.batch_size
+    with generating():
+        compute_missing(run, "turns", COMPLETIONS, wanted, write, shard_rows)
     if paid:
         ask_simulator(run, paid)
 

@@ -59,7 +59,9 @@ class ClaudeClient:
             if self._settings.batches and not can.batch.supported:
                 raise LatticeError(f"{role}.model: {name} takes no batches; set {role}.batches = false.")
             # Thinking is billed, and would use up max_tokens. Models differ in the word for "off".
-            off = [kind for kind in ("disabled", "between_tools") if getattr(can.thinking.types, kind).supported]
+            off = [
+                kind for kind in ("disabled", "between_tools") if getattr(can.thinking.types, kind).supported
+            ]
             self._thinking = {"thinking": {"type": off[0]}} if off else {}
 
     def ask(self, prompt: Prompt) -> Reply:
@@ -107,7 +109,10 @@ class ClaudeClient:
                 return None
             if batch.archived_at or not batch.results_url:
                 raise RequestFailed(Reply("denied", detail="its results are no longer kept"), 404)
-            return {item.custom_id: self._item(item.result) for item in self._api.messages.batches.results(batch_id)}
+            return {
+                item.custom_id: self._item(item.result)
+                for item in self._api.messages.batches.results(batch_id)
+            }
 
     def _item(self, result: MessageBatchResult) -> Reply:
         if result.type == "succeeded":

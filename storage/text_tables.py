@@ -68,7 +68,11 @@ COMPLETIONS = Table(
         KEY,
         column("writer", TEXT, "The model that wrote it."),
         column("text", TEXT, "The turn, without its stop string or surrounding white space."),
-        column("finish_reason", TEXT, "stop_token, stop_string or length; from an API also refusal, rejected or invalid."),
+        column(
+            "finish_reason",
+            TEXT,
+            "stop_token, stop_string or length; from an API also refusal, rejected or invalid.",
+        ),
         column("new_tokens", INTEGER, "How many tokens were sampled."),
         column("sampling_seed", INTEGER, "The row's own seed."),
     ],

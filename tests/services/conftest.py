@@ -30,7 +30,9 @@ def judge(api, tmp_path):
         study = validate({"name": "test", "judge": table, "spending": {"cap_usd": cap}}, "the test")
         service, prompts, draws = Service("judge", study.judge), {}, {}
         for turn in turns:
-            prompt = judge_prompt(JudgeRequest("assistant", "Ada", "an AI", (), ("Hi", "Hello", "Why?"), turn))
+            prompt = judge_prompt(
+                JudgeRequest("assistant", "Ada", "an AI", (), ("Hi", "Hello", "Why?"), turn)
+            )
             draws[turn] = draw_keys(service, prompt, study.judge.draws)
             prompts |= dict.fromkeys(draws[turn], prompt)
 

@@ -13,7 +13,9 @@ from speaker_lattice.study.files import validate
 from support.chat_api import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Answer, Failure, by_turn, score, scores, shown
 
 OPENAI = {"backend": "openai", "model": "local-model"}
-every_route = pytest.mark.parametrize("route", [{}, {"batches": True}, OPENAI], ids=["direct", "batch", "openai"])
+every_route = pytest.mark.parametrize(
+    "route", [{}, {"batches": True}, OPENAI], ids=["direct", "batch", "openai"]
+)
 PRICE = (INPUT_TOKENS * 3 + OUTPUT_TOKENS * 15) / 1e6
 
 

@@ -74,7 +74,9 @@ class ChatAPI:
         for request in requests:
             assert re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", request["custom_id"])
             self.asked.append(request["params"])
-            results.append({"custom_id": request["custom_id"], "result": _result(self.answer(request["params"]))})
+            results.append(
+                {"custom_id": request["custom_id"], "result": _result(self.answer(request["params"]))}
+            )
         self.batches[name] = {"created_at": datetime.now(UTC).isoformat(), "results": results[::-1]}
         return name
 
@@ -110,7 +112,9 @@ def _message(answer):
 def _chat_completion(answer):
     reason = {"end_turn": "stop", "max_tokens": "length", "refusal": "content_filter"}[answer.stop_reason]
     return {
-        "choices": [{"index": 0, "message": {"role": "assistant", "content": answer.text}, "finish_reason": reason}],
+        "choices": [
+            {"index": 0, "message": {"role": "assistant", "content": answer.text}, "finish_reason": reason}
+        ],
         "usage": {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS},
     }
 
@@ -118,7 +122,11 @@ def _chat_completion(answer):
 def _result(answer):
     if isinstance(answer, Answer):
         return {"type": "succeeded", "message": _message(answer)}
-    return {"type": answer.status} if isinstance(answer.status, str) else {"type": "errored", "error": _error(answer)}
+    return (
+        {"type": answer.status}
+        if isinstance(answer.status, str)
+        else {"type": "errored", "error": _error(answer)}
+    )
 
 
 def _model(name):
@@ -139,7 +147,9 @@ class _Handler(BaseHTTPRequestHandler):
             case ["models", name] if name in api.models:
                 return self._send(_model(name))
             case ["messages", "batches"]:
-                return self._send({"data": [api.describe(name) for name in reversed(api.batches)], "has_more": False})
+                return self._send(
+                    {"data": [api.describe(name) for name in reversed(api.batches)], "has_more": False}
+                )
             case ["messages", "batches", name] if name in api.batches:
                 if api.holds_batches:
                     api.polled.set()
@@ -161,7 +171,9 @@ class _Handler(BaseHTTPRequestHandler):
         api.asked.append(body)
         if isinstance(answer := api.answer(body), Failure):
             return self._fail(answer)
-        return self._send({"/v1/messages": _message, "/v1/chat/completions": _chat_completion}[self.path](answer))
+        return self._send(
+            {"/v1/messages": _message, "/v1/chat/completions": _chat_completion}[self.path](answer)
+        )
 
     def _is_allowed(self):
         key = self.headers["X-Api-Key"] or self.headers["Authorization"].removeprefix("Bearer ")
@@ -176,7 +188,9 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, content, status=200):
         data = (content if isinstance(content, str) else json.dumps(content)).encode()
         self.send_response(status)
-        self.send_header("Content-Type", "application/binary" if isinstance(content, str) else "application/json")
+        self.send_header(
+            "Content-Type", "application/binary" if isinstance(content, str) else "application/json"
+        )
         self.send_header("Content-Length", str(len(data)))
         self.send_header("retry-after-ms", "1")
         self.end_headers()
