@@ -14,7 +14,7 @@ from ..hashing import digest
 from ..sql.lake import Lake
 from ..storage.keys import STAGE_VERSIONS
 from ..storage.plan_tables import RUNS
-from ..storage.writer import open_writer
+from ..storage.writer import Writer, open_writer
 from ..study.study import Study
 from .ledger import CapReached
 from .run import Run

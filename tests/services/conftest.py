@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 
 from speaker_lattice import Lake
@@ -23,6 +25,8 @@ def api(monkeypatch):
 @pytest.fixture
 def judge(api, tmp_path):
     """Scores turns in a run of their own, as the judge stage does. Gives each turn's verdicts."""
+
+    warnings.filterwarnings("ignore", "Logger 'prefect.task_runs'")  # these tasks run outside a flow
 
     def judge(turns, cap=None, **settings):
         table = {"backend": "claude", "model": "claude-sonnet-4-6", "url": f"{api.url}/v1", "draws": 1}

@@ -1,18 +1,56 @@
 """The bundled `full` study, with only its models, size, corpus and endpoints swapped."""
 
+import os
+import re
+import subprocess
+import sys
+from contextlib import ExitStack
 
+import pytest
+import torch
+from prefect import get_client
+
+from speaker_lattice import Lake
 from speaker_lattice.study.files import load_study
-from support.tiny import tiny_model, tiny_tokenizer
+from support.chat_api import Failure, usual_answer
+from support.tiny import CORPUS, tiny_model, tiny_tokenizer
+from support.transformers_serve import transformers_serve
 
 SIZE = 2
 
 
-def save_deep_model(folder, seed, template):
-    """Deep enough for layer 26, and quick to end a turn, since the study allows 1,024 tokens."""
-    model = tiny_model(seed=seed, num_hidden_layers=26, eos_token_id=2)
+def save_terse_model(folder, seed, tokenizer):
+    """Deep enough for layer 26. It writes a few random words and stops, though the study allows 1,024."""
+    end = tokenizer.eos_token_id
+    model = tiny_model(seed=seed, num_hidden_layers=26, initializer_range=0.02, eos_token_id=end)
+    words = [index for token, index in tokenizer.get_vocab().items() if re.fullmatch("Ġ[a-z]{3,}", token)]
+    with torch.no_grad():
+        embeddings, head = model.get_input_embeddings().weight, model.get_output_embeddings().weight
+        # One dimension is always on, and favours the words. The other is on after a word, and favours the end.
+        embeddings[:, :2] = torch.tensor([3.0, -3.0])
+        embeddings[words, 1] = 3.0
+        head.zero_()
+        head[[*words, end], 0] = 10.0
+        head[end, 1] = 1.4
     model.save_pretrained(folder)
-    tiny_tokenizer(**template).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
     return folder
+
+
+def kill_while_a_batch_is_pending(api, arguments, log):
+    with get_client(sync_client=True) as prefect:  # so that no server is orphaned by the kill
+        environment = os.environ | {"PREFECT_API_URL": str(prefect.api_url)}
+    script = "import sys; from speaker_lattice.cli.main import main; sys.exit(main())"
+    api.holds_batches = True
+    with log.open("w") as output:
+        run = subprocess.Popen([sys.executable, "-c", script, *arguments], env=environment, stderr=output)
+        try:
+            while not api.polled.wait(0.2):
+                assert run.poll() is None, log.read_text()
+        finally:
+            run.kill()
+            run.wait()
+    api.holds_batches = False
 
 
 def test_full_is_the_published_design():
@@ -21,3 +59,38 @@ def test_full_is_the_published_design():
     measured = sum(turn in ("reply", "onpolicy_user") for turn in turns)
     assert (len(study.cells), study.corpus.size * measured * study.judge.draws) == (42, 342_000)
     assert (study.fitted_layers, study.fit.targets) == ([14, 18, 19, 26], ["turn_end", "turn_mean"])
+
+
+def test_p12_full_runs_end_to_end_and_a_kill_repeats_no_request(api, tmp_path, lattice):
+    root = tmp_path / "lake"
+    arguments = ["run", "full", "--lake", str(root), "--corpus", str(CORPUS), "--size", str(SIZE)]
+    arguments += ["--set", "judge.poll_seconds=0.05"]
+    tokenizers = {"base": tiny_tokenizer(template=None, end="<|endoftext|>"), "instruct": tiny_tokenizer()}
+    expiries = [Failure("expired")]
+    api.answer = lambda body: expiries.pop() if expiries and "sonnet" in body["model"] else usual_answer(body)
+
+    with ExitStack() as servers:
+        for seed, (alias, tokenizer) in enumerate(tokenizers.items()):
+            folder = save_terse_model(tmp_path / alias, seed, tokenizer)
+            url = servers.enter_context(transformers_serve(folder))
+            arguments += ["--set", f"models.{alias}.name={folder}", "--set", f"models.{alias}.url={url}"]
+        kill_while_a_batch_is_pending(api, arguments, tmp_path / "log")
+    assert "killed" in lattice("status", "--lake", root)[1]
+    assert "in batches that were already sent" in lattice("plan", *arguments[1:])[1]
+
+    # Every turn is written by now, so the rest needs no generation server.
+    status, _, err = lattice(*arguments)
+    assert status == 0, err
+    sql = Lake(root).sql
+    judged = sql("select count(distinct judgement_key) from turns where judge <> 'rules'").item()
+    assert judged >= 30 * SIZE - 2  # pools that happen to write the same words share a verdict
+    assert [len(batch["results"]) for batch in api.batches.values()] == [3 * judged, 1]
+    assert len(api.asked) == SIZE + 3 * judged + 1
+    assert sql("select distinct status from turns").rows() == [("kept",)]
+    assert sql("select count(*), count(distinct (layer, target_slot)) from pair_digest").row(0) == (
+        588 * 8,
+        8,
+    )
+    assert sql("select sum(cost_usd) from runs").item() == pytest.approx(
+        sql("select sum(cost_usd) from api_replies").item()
+    )

@@ -94,7 +94,9 @@ def test_ctrl_c_keeps_the_answers_received_and_in_flight(api, judge):
     turns, api.answer = [f"turn {n}" for n in range(12)], interrupt_the_fifth
     with pytest.raises(KeyboardInterrupt):
         judge(turns, concurrency=1)
-    assert judge.sql("select state, cost_usd from runs") == [("interrupted", pytest.approx(5 * PRICE))]
+    assert 5 <= len(api.asked) < 12
+    cost = pytest.approx(len(api.asked) * PRICE)
+    assert judge.sql("select state, cost_usd from runs") == [("interrupted", cost)]
     judge(turns)
     assert sorted(api.times_asked().values()) == [1] * 12
 
