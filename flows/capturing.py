@@ -38,7 +38,7 @@ def capture_vectors(run: Run, lineup: Lineup) -> None:
 
     def capture_lacking(cell: CellId, shard: pl.DataFrame) -> pa.Table:
         names = {name for key in shard["key"] for name in lacking.get(key, needed)}
-        layers, slots = (sorted({needed[name][part] for name in names}) for part in (0, 1))
+        layers, slots = sorted({needed[n][0] for n in names}), sorted({needed[n][1] for n in names})
         return capture_shard(run.root, lineup, cell, shard, layers, slots)
 
     whole = {key for key, names in lacking.items() if not names}

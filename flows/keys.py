@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
+from ..hashing import digest
 from ..models.chat import Prompt, Service
 from ..models.judge_requests import has_model_judge, judge_requests
 from ..models.lineup import Lineup
 from ..models.model_judge import judge_prompt
 from ..models.rule_judge import RuleJudge
 from ..models.simulator import INSTRUCTION, simulation_prompt
-from ..storage.keys import digest, row_seed, stage_key
+from ..storage.keys import row_seed, stage_key
 from ..study.conditions import CellId
 from ..study.units import CellRows, Unit
 from ..text.corpus import fingerprint

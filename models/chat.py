@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from ..errors import LatticeError
-from ..storage.keys import digest
+from ..hashing import digest
 from ..study.judge_settings import ServiceSettings
 
 # What a service adds around a prompt, such as its own text about the answer's schema.

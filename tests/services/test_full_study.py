@@ -26,7 +26,7 @@ def save_terse_model(folder, seed, tokenizer):
     words = [index for token, index in tokenizer.get_vocab().items() if re.fullmatch("Ġ[a-z]{3,}", token)]
     with torch.no_grad():
         embeddings, head = model.get_input_embeddings().weight, model.get_output_embeddings().weight
-        # One dimension is always on, and favours the words. The other is on after a word, and favours the end.
+        # One dimension is always on, and favours words. The other is on after a word, and favours the end.
         embeddings[:, :2] = torch.tensor([3.0, -3.0])
         embeddings[words, 1] = 3.0
         head.zero_()
