@@ -98,7 +98,12 @@ class Batches:
         for batch_id in self._client.batches_like(len(batch["request_ids"]), since):
             if batch_id in known:
                 continue
-            replies = self._client.results(batch_id)
+            try:
+                replies = self._client.results(batch_id)
+            except RequestFailed as failed:
+                if failed.status == 404:  # too old to read, whoever sent it
+                    continue
+                raise
             if replies is None:
                 undecided = True
             elif replies.keys() == set(batch["request_ids"]):

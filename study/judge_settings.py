@@ -77,6 +77,8 @@ class ServiceSettings(Section):
             )
         for field in self.extra.keys() & {"model", "messages", "system", "max_tokens", "stream", "n"}:
             raise ValueError(f"extra may not set {field!r}")
+        if not isinstance(self.extra.get("output_config", {}), dict):
+            raise ValueError('extra.output_config is a table, such as { effort = "low" }')
         return self
 
     @property
