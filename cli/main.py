@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from ..errors import LatticeError
+from ..flows.environment import configure_threads
 from . import commands
 
 STAGES = ("corpus", "render", "pilot", "generate", "judge", "capture", "fit")
@@ -76,6 +77,7 @@ def _parser() -> ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    configure_threads()
     try:
         arguments.action(arguments)
     except BrokenPipeError:

@@ -25,6 +25,16 @@ _HEADLINE = """select variant, model, layer, target_slot as target, basis, arm,
     order by variant <> 'main', variant, model, layer, target, basis, arm,
         list_position(['identity', 'framing', 'crossed'], change)"""
 
+_STATUSES = """select variant, layer, target_slot as target, basis, count(*) as "ladder units",
+        count(*) filter (status = 'reconciled') as reconciled,
+        count(*) filter (status = 'unreconciled') as unreconciled,
+        count(*) filter (status = 'no_ceiling') as no_ceiling,
+        count(*) filter (status = 'invalid_arm') as invalid_arm,
+        count(*) filter (status = 'too_few_rows') as too_few_rows
+    from pair_digest join fit_settings using (study, settings_id) where study = $study
+    group by variant, layer, target_slot, basis
+    order by variant <> 'main', variant, layer, target_slot, basis"""
+
 _OPERATOR_DIGESTS = ("cosine_digest", "readout_digest", "structure_digest", "sweep_digest")
 
 _HOW_TO_READ = (
@@ -79,12 +89,12 @@ def _show_headline(lake: Snapshot, study: str) -> None:
     rows = lake.sql(_HEADLINE, {"study": study})
     if rows.is_empty():
         _paragraph(
-            "No headline: it needs a valid pair into assistant_chat from another non-user condition, "
-            "with enough rows and a ceiling above zero."
+            "No headline: it needs the ladder battery, and a valid pair into assistant_chat from another "
+            "non-user condition, with enough rows and a ceiling above zero."
         )
     else:
         rows = rows.with_columns(pl.col("layer").cast(pl.String).replace("-1", "not stated"))
-        fixed = [name for name in ("model", "layer", "target", "basis") if rows[name].n_unique() == 1]
+        fixed = _uniform(rows, "model", "layer", "target", "basis")
         context = ", ".join(f"{name} {rows[name][0]}" for name in fixed)
         fixed += ["variant"] * (set(rows["variant"]) == {"main"})
         print(
@@ -99,15 +109,16 @@ def _show_headline(lake: Snapshot, study: str) -> None:
         )
         print()
         _paragraph(_HOW_TO_READ + doubt)
-    query = "select status, count(*) as n from pair_digest where study = $study group by all order by n desc"
-    counts = lake.sql(query, {"study": study})
-    if len(counts):
-        print(
-            f"\n{counts['n'].sum():,} ladder units: " + ", ".join(f"{n:,} {s}" for s, n in counts.iter_rows())
-        )
+    if len(counts := lake.sql(_STATUSES, {"study": study})):
+        print()
+        print_frame(counts.drop(_uniform(counts, "variant", "layer", "target", "basis")))
     query = "select distinct battery || '_digest' from units where study = $study order by all"
     if digests := [name for (name,) in lake.sql(query, {"study": study}).rows() if name in _OPERATOR_DIGESTS]:
         print(f"The other batteries are in the views {', '.join(digests)}.")
+
+
+def _uniform(rows: pl.DataFrame, *columns: str) -> list[str]:
+    return [name for name in columns if rows[name].n_unique() == 1]
 
 
 def _show_warnings(lake: Snapshot, study: str) -> None:

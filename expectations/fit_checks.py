@@ -2,6 +2,11 @@
 
 from .check import REPORT_A_BUG, Check
 
+_WITH_SETTINGS = "join fit_settings using (study, settings_id)"
+# Names one set of units that may be counted together.
+_READING = """concat_ws(' ', 'layer ' || nullif(layer, -1), target_slot, nullif(basis, 'ambient'),
+    nullif(subset, 'all'), nullif(variant, 'main'))"""
+
 CELLS_HAVE_OWN_VECTORS = Check(
     "cells_have_own_vectors",
     "select cell || ' and ' || other_cell as subject, shared_share as value, * from shared_vectors"
@@ -45,19 +50,16 @@ STATUSES_ARE_SOUND = Check(
     may_be_empty=True,
 )
 
-_EDGE = """select 'the λ grid' as subject, sum(lambdas_at_{edge}_edge) / sum(lambda_count) as value,
-        lambda_low - {down} as low, lambda_high + {up} as high, any_value(grid_size) + 6 as count
-    from (
-        select study, settings_id, ceiling, columns('^lambda') from cell_digest
-        union all select study, settings_id, ceiling, columns('^lambda') from pair_digest
-    ) join (select * rename (lambda_count as grid_size) from fit_settings) using (study, settings_id)
-    where study = $study and ceiling is not null group by settings_id, lambda_low, lambda_high"""
-_WIDEN = "--set 'fit.lambdas={{low={low:g}, high={high:g}, count={count}}}' widens it"
+_EDGE = f"""select {_READING} as subject, {{edge}}_share as value,
+        if(variant = 'main', 'fit', 'fit.variants.' || variant) as section,
+        lambda_low - {{down}} as low, lambda_high + {{up}} as high, lambda_count + 6 as count
+    from lambda_edges {_WITH_SETTINGS} where study = $study"""
+_WIDEN = "--set '{section}.lambdas={{low={low:g}, high={high:g}, count={count}}}' widens it"
 
 LAMBDAS_BELOW_HIGH_EDGE = Check(
     "lambdas_below_high_edge",
     _EDGE.format(edge="high", down=0, up=3),
-    "{value:.0%} of the ridge fits chose its largest value.",
+    "{value:.0%} of the ridge fits chose the grid's largest λ.",
     _WIDEN + "; a fit that finds no signal chooses the largest of any grid.",
     at_most=0.05,
     blocking=False,
@@ -67,7 +69,7 @@ LAMBDAS_BELOW_HIGH_EDGE = Check(
 LAMBDAS_ABOVE_LOW_EDGE = Check(
     "lambdas_above_low_edge",
     _EDGE.format(edge="low", down=3, up=0),
-    "{value:.0%} of the ridge fits chose its smallest value.",
+    "{value:.0%} of the ridge fits chose the grid's smallest λ.",
     _WIDEN + "; a fit with almost no noise chooses the smallest of any grid.",
     at_most=0.05,
     blocking=False,
@@ -97,9 +99,9 @@ UNITS_HAVE_ENOUGH_ROWS = Check(
 
 HEADLINE_CEILINGS_CLEAR_ZERO = Check(
     "headline_ceilings_clear_zero",
-    """select concat_ws(' ', target_model, arm, target_slot) as subject, settings_id, layer, basis, subset,
+    f"""select concat_ws(' ', target_model, arm, {_READING}) as subject,
         count(*) filter (not ceiling_clears_zero) as value, count(*) as pairs
-    from pair_digest
+    from pair_digest {_WITH_SETTINGS}
     where study = $study and target = 'assistant_chat' and source_model = target_model
         and not source_is_user and not is_control and status <> 'too_few_rows'
     group by all""",
@@ -111,9 +113,10 @@ HEADLINE_CEILINGS_CLEAR_ZERO = Check(
 
 RUNGS_CLEAR_THEIR_NULL = Check(
     "rungs_clear_their_null",
-    """select 'the ladder' as subject, count(*) filter (not rung_clears_null) as value, count(*) as pairs
-    from pair_digest where study = $study and status = 'reconciled'""",
+    f"""select {_READING} as subject, count(*) filter (not rung_clears_null) as value, count(*) as pairs
+    from pair_digest {_WITH_SETTINGS} where study = $study and status = 'reconciled' group by all""",
     "{value} of {pairs} reconciled pairs do no better at their rung than a shuffled source map.",
     "Those have rung_clears_null = false in pair_digest; do not read them as transfer.",
     blocking=False,
+    may_be_empty=True,
 )

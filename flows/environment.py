@@ -6,6 +6,11 @@ from pathlib import Path
 _RECORDER = "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER"
 
 
+def configure_threads() -> None:
+    # Threads that spin while they wait make torch ten times slower once anything else wants a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
 def configure_hub() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")

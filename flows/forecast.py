@@ -168,9 +168,9 @@ class Forecast:
         missing = work.missing(rows, "capture_key", self._captured)
         work.tokens += sum(map(sum, self._lengths(cell, missing)))
         vectors = sum(self._vectors_per_row - self._vectors.get(key, 0) for key in missing["capture_key"])
-        work.disk_bytes += vectors * (
-            _vector_bytes(self._lineup.checkpoints[cell.model]) + _BYTES_PER_INDEX_ROW
-        )
+        checkpoint, slots = self._lineup.checkpoints[cell.model], self._lineup.study.captured_slots
+        size = sum(_vector_bytes(checkpoint, slot) for slot in slots) / len(slots)
+        work.disk_bytes += vectors * (size + _BYTES_PER_INDEX_ROW)
 
 
 def _with(rows: pl.DataFrame, **columns: list[str]) -> pl.DataFrame:
@@ -178,8 +178,9 @@ def _with(rows: pl.DataFrame, **columns: list[str]) -> pl.DataFrame:
 
 
 @cache
-def _vector_bytes(checkpoint: Checkpoint) -> int:
+def _vector_bytes(checkpoint: Checkpoint, slot: str) -> int:
     config = AutoConfig.from_pretrained(
         checkpoint.name, revision=checkpoint.revision, trust_remote_code=False
     )
-    return config.get_text_config().hidden_size * (2 if checkpoint.dtype == "bfloat16" else 4)
+    is_halved = checkpoint.dtype == "bfloat16" and not slot.endswith("_mean")
+    return config.get_text_config().hidden_size * (2 if is_halved else 4)

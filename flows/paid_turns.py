@@ -51,13 +51,16 @@ def ask_judge(run: Run, lineup: Lineup, pools: Mapping[CellId, pl.DataFrame]) ->
             prompts |= dict.fromkeys(draws, prompt)
             turns[key] = request.turn, draws
     ledger, settle = Ledger(run, service), partial(settled_verdict, service, settings.attempts)
+    is_whole = False
     try:
         ask_until_settled(ledger, prompts, settle)
+        is_whole = True
     finally:
         judged = []
         for key, (turn, draws) in turns.items():
             verdicts = [verdict for draw in draws if (verdict := settle(ledger.replies[draw]))]
-            if len(verdicts) == len(draws):
+            # Empty turns wait for the rest: alone, their rejections would pass for a pool's yield.
+            if len(verdicts) == len(draws) and (draws or is_whole):
                 judged += verdict_rows(key, service.model, turn, verdicts or [EMPTY_TURN])
         run.store([(JUDGEMENTS.name, JUDGEMENTS.from_rows(judged))])
 

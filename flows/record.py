@@ -51,6 +51,7 @@ def open_run(root: Path, study: Study, device: str, inputs: Inputs, *, whole: bo
         resolved = study.model_dump(mode="json")
         release = version("speaker-lattice")
         work = {name: value for name, value in resolved.items() if name != "spending"}
+        work["model_order"] = list(study.models)  # it chooses the default simulator
         plan_id = digest(label, work, inputs.models, inputs.sample_key, device, STAGE_VERSIONS, release)
         run = Run(writer, study, device, uuid.uuid4().hex, label, plan_id)
         row = {

@@ -30,6 +30,16 @@ class Lineup:
         for checkpoint in self.checkpoints.values():
             self._check_size(checkpoint)
         self.renderers = {cell: self._renderer(cell.model, cell.condition) for cell in study.cells}
+        if not study.simulator.is_remote and any(map(study.is_simulated, study.cells)):
+            self._check_simulator(study.simulator_model)
+
+    def _check_simulator(self, alias: str) -> None:
+        lender = self.checkpoints[self.study.models[alias].template_from or alias]
+        if not load_tokenizer(lender).chat_template:
+            raise LatticeError(
+                f"The simulated user needs a chat template, and {alias!r} has none: set simulator.model "
+                "to an instruct model in [models]."
+            )
 
     def _check_size(self, checkpoint: Checkpoint) -> None:
         if (deepest := self.study.captured_layers[-1]) > checkpoint.layers:

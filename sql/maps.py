@@ -17,8 +17,9 @@ from ..study.fit_settings import FitOptions
 from .lake import Lake
 from .vectors import Vectors
 
-_CELLS = """select distinct model, condition, seed, layer, arm, target_slot from cell_digest
-    where study = $study and status <> 'too_few_rows' order by layer, model, condition"""
+_CELLS = """select distinct model, condition, seed, layer, arm, target_slot
+    from cell_digest join (select study, settings_id, variant from fit_settings) using (study, settings_id)
+    where study = $study and variant = 'main' and status <> 'too_few_rows' order by layer, model, condition"""
 
 
 def export_maps(lake: Lake, study: str, folder: Path) -> Iterator[Path]:

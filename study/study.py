@@ -65,10 +65,6 @@ class Study(Section):
                 raise ValueError(f"{key}: {alias!r} is not in [models]; {suggestion(alias, self.models)}")
         for slot in set(self.fit.arms) & set(self.fit.targets):
             raise ValueError(f"fit: {slot!r} is both an arm and a target, so it would predict itself")
-        try:
-            re.compile(self.simulator.refusal_pattern)
-        except re.error as error:
-            raise ValueError(f"simulator.refusal_pattern: {error}") from error
         return self
 
     def _every_condition(self) -> list[str]:
@@ -123,6 +119,13 @@ class Study(Section):
                 f"The study {self.name!r} has no corpus: add --corpus FILE, or set corpus.files."
             )
         self.check_controls(self.cells)
+        import duckdb  # the `turns` view applies the pattern, and its dialect is not Python's
+
+        try:
+            with duckdb.connect() as database:
+                database.execute("select regexp_matches('', ?)", [self.simulator.refusal_pattern]).fetchall()
+        except duckdb.Error as error:
+            raise LatticeError(f"simulator.refusal_pattern is no RE2 expression: {error}") from error
 
     def check_controls(self, cells: list[CellId]) -> None:
         names, slots = sorted({cell.condition for cell in cells}), get_args(Slot)

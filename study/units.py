@@ -60,8 +60,8 @@ def plan_units(study: Study, cells: Mapping[CellId, CellRows], layers: list[int]
 def _readings(fit: FitPlan, variant: str) -> list[tuple[str, Basis]]:
     """Each battery with each basis that it runs in."""
     batteries = fit.batteries if variant == MAIN else ["ladder"]
-    if "sweep" in batteries:
-        batteries = ["ladder", *batteries]  # its bar is the ladder's ceiling
+    if "sweep" in batteries or "readout" in batteries:
+        batteries = ["ladder", *batteries]  # their views read the ladder's ceiling and rung
     readings: list[tuple[str, Basis]] = [
         (battery, "ambient" if battery == "cosine" else basis) for basis in fit.bases for battery in batteries
     ]

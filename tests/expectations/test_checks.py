@@ -122,8 +122,9 @@ SOUND = [
 
 def rewrite(root, queries):
     for name, query in queries.items():
-        table = TABLES[name]
-        write_deltalake(root / name, table.from_rows(Lake(root).sql(query).to_dicts()), mode="overwrite")
+        schema = TABLES[name].schema
+        rows = Lake(root).sql(f"from {name} where false union all by name ({query})").to_arrow()
+        write_deltalake(root / name, rows.cast(schema), mode="overwrite")
 
 
 @pytest.fixture(scope="module")

@@ -99,3 +99,12 @@ def test_an_interrupted_run_resumes_to_the_same_result(finished, tmp_path, latti
     fits = "select r2_9 from pair_digest order by key"
     expected = Lake(whole).sql(fits)["r2_9"].to_list()
     assert Lake(tmp_path).sql(fits)["r2_9"].to_list() == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_partial_rerun_of_a_finished_study_hides_neither_results_nor_warnings(rerun):
+    shown = """select (select count(*) from pair_digest where run_finished),
+        list(expectation order by expectation) from warnings"""
+    before = Lake(rerun.root).sql(shown).row(0)
+    assert before[0] == 4 and "turns_end_by_themselves" in before[1]
+    rerun("--through", "corpus")
+    assert Lake(rerun.root).sql(shown).row(0) == before

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
+from deltalake import DeltaTable
 from prefect.logging.handlers import APILogWorker
 
 from speaker_lattice import Lake
@@ -184,3 +185,18 @@ def _recording(build, requests):
         return request
 
     return build_and_record
+
+
+def test_a_run_stopped_while_judging_resumes_although_some_turns_are_empty(finished, api, tmp_path, lattice):
+    arguments = ("run", finished.study, "--lake", tmp_path, "--set", 'conditions=["assistant_chat"]')
+    assert lattice(*arguments, "--through", "generate")[0] == 0
+    emptied = Lake(tmp_path).sql("select completion_key from turns where position >= 16").to_series()
+    DeltaTable(tmp_path / "completions").update(new_values={"text": ""}, predicate=f"key in {tuple(emptied)}")
+
+    api.answer = lambda _: Failure(401, "authentication_error")
+    assert lattice(*arguments, "--through", "judge")[0] == 1
+    assert Lake(tmp_path).sql("select rejected, pending from yields").row(0) == (0, 16)
+
+    api.answer = usual_answer
+    assert lattice(*arguments, "--through", "judge")[0] == 0
+    assert Lake(tmp_path).sql("select rejected, pending from yields").row(0) == (8, 0)

@@ -21,6 +21,7 @@ def test_readout_verdicts_take_the_first_match_for_each_inverse(tmp_path):
         readout("c_chat", 0.44, 0.46),
         readout("d_chat", 0.44, 0.44, r2_two_readouts_pinv_effective=0.5, **truncated),
         readout("e_chat", None, None, free=None),
+        readout("f_chat", None, 0.5),
     ]
     rows = seed_lake(tmp_path, units).sql("from readout_digest order by source")
     assert rows["verdict"].to_list() == [
@@ -28,6 +29,7 @@ def test_readout_verdicts_take_the_first_match_for_each_inverse(tmp_path):
         "shared_readout_supported",
         "readout_changed",
         "transfer_map_insufficient",
+        None,
         None,
     ]
     others = rows.select("verdict_best_truncation", "verdict_effective_rank").row(3)

@@ -34,6 +34,7 @@ def test_the_standard_pairs():
         ("models.instruct.template_from='bass'", "not in [models]"),
         ("framings.plain.header='Hello {nmae}'", "{nmae} is no placeholder"),
         ("checks.controls=['wren_chat:contxt']", "did you mean 'wren_chat:context'"),
+        ("simulator.refusal_pattern='sorry(?! for)'", "refusal_pattern is no RE2 expression"),
         ("seed", "write KEY=VALUE"),
     ],
 )

@@ -18,6 +18,7 @@ select
     case
         when r2_free is null then null
         when r2_free <= greatest(0, r2_identity) then 'free_map_uninformative'
+        when g1 is null then null  -- models of different widths
         when g1 >= 0 then 'shared_readout_supported'
         when g2 >= 0 then 'readout_changed'
         else 'transfer_map_insufficient'

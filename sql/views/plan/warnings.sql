@@ -1,5 +1,6 @@
--- One row per study and expectation that its latest run did not meet, from the last gate that checked it.
+-- One row per study and expectation that was unmet when last checked. Running a plan again in part hides none.
 select latest_runs.study, quality_results.* exclude (passed)
 from quality_results
-inner join latest_runs using (run_id)
-qualify row_number() over (partition by run_id, expectation order by checked_at desc) = 1 and not passed
+inner join runs using (run_id)
+inner join latest_runs using (plan_id)
+qualify row_number() over (partition by plan_id, expectation order by checked_at desc) = 1 and not passed

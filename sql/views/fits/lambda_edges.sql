@@ -1,0 +1,14 @@
+-- One row per settings, layer, target slot and basis: the share of cell and ladder ridge fits at each end of the grid.
+with selections as (
+    select study, settings_id, layer, target_slot, basis, subset, ceiling, columns('^lambda') from cell_digest
+    union all
+    select study, settings_id, layer, target_slot, basis, subset, ceiling, columns('^lambda') from pair_digest
+)
+
+select
+    study, settings_id, layer, target_slot, basis, subset,
+    sum(lambdas_at_low_edge) / sum(lambda_count) as low_share,
+    sum(lambdas_at_high_edge) / sum(lambda_count) as high_share
+from selections
+where ceiling is not null
+group by all
