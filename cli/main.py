@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from ..errors import LatticeError
 from ..flows.environment import configure_threads
-from . import commands
+from . import commands, hub
 
 STAGES = ("corpus", "render", "pilot", "generate", "judge", "capture", "fit")
 
@@ -67,6 +67,14 @@ def _parser() -> ArgumentParser:
     sql.add_argument("--format", choices=("table", "csv", "json"), default="table")
 
     command(commands.status, lake=True)
+
+    push, pull = command(hub.push, lake=True), command(hub.pull, lake=True)
+    for sub in (push, pull):
+        sub.add_argument("repository", metavar="REPO", help="owner/name")
+    push.add_argument("--study", metavar="NAME", help="needed if the lake has several")
+    push.add_argument("--with-text", action="store_true", help="include conversations, turns and reasons")
+    push.add_argument("--public", action="store_true", help="create a public repository, or push to one")
+    pull.add_argument("--revision", metavar="R", help="a branch, tag or commit (default: main)")
 
     export = command(commands.export, lake=True)
     export.add_argument("kind", choices=("maps",), help="maps: each cell's fitted map, as safetensors")

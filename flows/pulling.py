@@ -1,0 +1,119 @@
+"""Bringing a pushed study into the lake."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..errors import LatticeError
+from ..sql.lake import Lake
+from ..sql.sharing import check_table, named_shards, rows_to_add
+from ..storage.catalogue import TABLES
+from ..storage.keys import file_checksum
+from ..storage.manifest import MANIFEST, Manifest, table_file
+from ..storage.plan_tables import RUNS
+from ..storage.repository import Repository
+from ..storage.writer import open_writer
+from .progress import progress, say
+from .transfer import Transfer
+
+_DOWNLOADS_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class _Source:
+    repository: Repository
+    commit: str
+    manifest: Manifest
+    folder: Path
+
+    def fetch(self, file: str) -> Path:
+        path = self.repository.download(file, self.commit, self.folder)
+        if file_checksum(path) != self.manifest.files[file]:
+            raise LatticeError(
+                f"{file} of {self.repository.name} does not match its checksum: "
+                "pull again, or pull another --revision."
+            )
+        return path
+
+
+def pull_study(root: Path, name: str, revision: str | None) -> Transfer:
+    repository = Repository(name)
+    head = repository.look(revision)
+    if MANIFEST not in head.files:
+        raise LatticeError(f"{name} has no {MANIFEST}: name a repository that `lattice push` has filled.")
+    with open_writer(root) as writer, TemporaryDirectory(prefix=".pull-", dir=root) as temporary:
+        manifest = Manifest.read(repository.download(MANIFEST, head.commit, Path(temporary)), name)
+        for file in sorted(manifest.files.keys() - head.files):
+            raise LatticeError(f"{name} lacks {file}: push it again, or pull another --revision.")
+        source = _Source(repository, head.commit, manifest, Path(temporary))
+        tables = _fetch_tables(root, source)
+        started = _latest_start(tables, name)
+        _fetch_shards(root, source)
+
+        # The run's row goes last: until then no view shows the study, and a second pull completes it.
+        label = _label(root, manifest)
+        for table in sorted((TABLES[name] for name in tables), key=lambda t: (t is RUNS, t.marks_completion)):
+            for rows in rows_to_add(root, table, tables[table.name]):
+                writer.append(table, _named(rows, label) if table is RUNS else rows)
+        transfer = Transfer("pull", name, head.commit, label, manifest.with_text)
+        transfer.record(writer)
+        query = "from latest_runs where study = $study and started_at > $started + interval 1 millisecond"
+        if len(Lake(root).sql(query, {"study": label, "started": started})):
+            say(f"This lake has a later run of {label}, which hides this one: pull into another --lake.")
+    return transfer
+
+
+def _fetch_tables(root: Path, source: _Source) -> dict[str, Path]:
+    """All are checked before the lake takes a row of any."""
+    origin, shards = source.repository.name, set(source.manifest.shards)
+    tables = {name: source.fetch(table_file(name)) for name in source.manifest.tables}
+    for name, path in tables.items():
+        check_table(root, TABLES[name], path, origin)
+        for shard in sorted(named_shards(path) - shards):
+            raise LatticeError(
+                f"{origin}'s {name} names {shard!r}, which is none of its shards: do not use it."
+            )
+    return tables
+
+
+def _latest_start(tables: dict[str, Path], origin: str) -> datetime:
+    runs = pq.read_table(tables[RUNS.name]).to_pylist() if RUNS.name in tables else []
+    starts = [run["started_at"] for run in runs if run.get("started_at")]
+    if not starts:
+        raise LatticeError(f"{origin} records no run: push it again, or pull another --revision.")
+    if max(starts) > datetime.now(UTC):  # it would hide every run made here until then
+        raise LatticeError(
+            f"{origin}'s run starts in the future, at {max(starts):%F %R} UTC: check the clock."
+        )
+    return max(starts)
+
+
+def _fetch_shards(root: Path, source: _Source) -> None:
+    def fetch(shard: str) -> None:
+        path = root / shard
+        if not (path.is_file() and file_checksum(path) == path.stem):
+            path.parent.mkdir(exist_ok=True)
+            source.fetch(shard).replace(path)
+
+    shards = source.manifest.shards
+    with progress("shards", len(shards)) as advance, ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+        for _ in pool.map(fetch, shards):
+            advance(1)
+
+
+def _label(root: Path, manifest: Manifest) -> str:
+    """A study keeps the name it has here, and never takes another's."""
+    labels = dict(Lake(root).sql("select distinct study_key, study from runs").iter_rows())
+    taken = manifest.study in labels.values()
+    return labels.get(
+        manifest.study_key, f"{manifest.study}-{manifest.study_key[:6]}" if taken else manifest.study
+    )
+
+
+def _named(runs: pa.Table, label: str) -> pa.Table:
+    return RUNS.from_rows([run | {"study": label} for run in runs.to_pylist()])

@@ -1,0 +1,119 @@
+"""Sending a study to a data set repository."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ..errors import LatticeError
+from ..sql.lake import Lake
+from ..sql.sharing import export_tables, named_shards
+from ..sql.withholding import TEXTLESS_RUN
+from ..storage.folder import check_lake
+from ..storage.keys import file_checksum
+from ..storage.manifest import MANIFEST, SHARD, Manifest
+from ..storage.repository import Repository, Revision
+from ..storage.shards import check_shard
+from ..storage.writer import open_writer
+from .progress import progress, say
+from .transfer import Transfer
+
+_SHARDS_PER_COMMIT = 64  # the Hub times out on large commits
+_CARD = "README.md"
+_CARD_TEXT = """---
+tags:
+- speaker-lattice
+viewer: false
+---
+
+# A speaker-lattice study
+
+`tables/` holds the study's tables, and the safetensors files hold its activations. `lattice.json` names the
+study, says whether its conversation text is included, and gives each file's checksum. To query it:
+
+```
+lattice pull {repository}
+lattice sql "from headline"
+```
+"""
+
+
+def push_study(root: Path, name: str, study: str | None, *, with_text: bool, public: bool) -> Transfer:
+    repository = Repository(name)
+    check_lake(root)
+    # The lock keeps the tables in step with each other while they are read.
+    with open_writer(root) as writer, TemporaryDirectory(prefix=".push-", dir=root) as temporary:
+        folder, run = Path(temporary), _latest_run(root, study)
+        if with_text and run["run_id"].startswith(TEXTLESS_RUN):
+            raise LatticeError(f"{run['study']} was pulled without its text: leave out --with-text.")
+        head, previous = _open(repository, run, folder, public)
+        tables = export_tables(root, run, folder, with_text=with_text)
+        shards = sorted(set().union(*map(named_shards, tables.values())))
+        checksums = {file: file_checksum(path) for file, path in tables.items()}
+        checksums |= {shard: Path(shard).stem for shard in shards}
+        manifest = Manifest(
+            study=run["study"], study_key=run["study_key"], with_text=with_text, files=checksums
+        )
+
+        # Shards go first and the manifest last, so a push that breaks off spoils nothing, and resumes.
+        commit = _send_shards(root, repository, head.commit, [s for s in shards if s not in head.files])
+        if manifest != previous or not head.files.issuperset(tables):
+            (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), "utf-8")
+            (folder / _CARD).write_text(_CARD_TEXT.format(repository=name), "utf-8")
+            added = tables | {file: folder / file for file in {MANIFEST} | ({_CARD} - head.files)}
+            stale = head.files.intersection(previous.files if previous else ()) - checksums.keys()
+            commit = repository.commit(f"Push {run['study']}", commit, added, sorted(stale))
+        transfer = Transfer("push", name, commit, run["study"], with_text)
+        transfer.record(writer)
+    if not run["run_finished"]:
+        say(f"{run['study']} is unfinished, and so is the copy.")
+    if public and head.private:
+        say(f"{name} was private and stays so; its settings on the Hub can change that.")
+    if previous and previous.with_text and not with_text:
+        say(f"Earlier revisions of {name} still hold conversation text.")
+    return transfer
+
+
+def _latest_run(root: Path, study: str | None) -> dict[str, Any]:
+    runs = {run["study"]: run for run in Lake(root).sql("from latest_runs order by study").to_dicts()}
+    if not runs:
+        raise LatticeError(f"The lake at {root} has no study: run one first.")
+    if study is None and len(runs) == 1:
+        (study,) = runs
+    if study is None or study not in runs:
+        cause = "has several studies" if study is None else f"has no study {study!r}"
+        raise LatticeError(f"The lake {cause}: give --study one of {', '.join(runs)}.")
+    return runs[study]
+
+
+def _open(
+    repository: Repository, run: dict[str, Any], folder: Path, public: bool
+) -> tuple[Revision, Manifest | None]:
+    """The repository as it stands, if it is a safe place for this study."""
+    name = repository.name
+    repository.create(private=not public)
+    head = repository.look()
+    if not (head.private or public):
+        raise LatticeError(f"{name} is public: add --public to publish there, or name another repository.")
+    if MANIFEST not in head.files:
+        for file in sorted(head.files - {_CARD, ".gitattributes"}):
+            if not SHARD.fullmatch(file):
+                raise LatticeError(f"{name} holds other data, such as {file}: name a new repository.")
+        return head, None
+    previous = Manifest.read(repository.download(MANIFEST, head.commit, folder), name)
+    if previous.study_key != run["study_key"]:
+        raise LatticeError(
+            f"{name} holds another study ({previous.study!r}, by its name, corpus or size): "
+            "name a new repository."
+        )
+    return head, previous
+
+
+def _send_shards(root: Path, repository: Repository, commit: str, shards: list[str]) -> str:
+    with progress("shards", len(shards)) as advance:
+        for start in range(0, len(shards), _SHARDS_PER_COMMIT):
+            some = shards[start : start + _SHARDS_PER_COMMIT]
+            for shard in some:
+                check_shard(root, shard)
+            commit = repository.commit("Add shards", commit, {shard: root / shard for shard in some})
+            advance(len(some))
+    return commit

@@ -1,0 +1,122 @@
+"""What a push leaves out, as an SQL expression for each column.
+
+Without text, each distinct text becomes a numbered stand-in, so the views still count repeats, empty turns,
+refusals and speaker labels as before. Rows that held text, and the plan that names them, move to keys that
+no run computes: a later run can never take a stand-in for a turn. Vectors and fits keep their true keys.
+"""
+
+import json
+from pathlib import PurePath
+from typing import Any
+
+import pyarrow as pa
+
+from ..storage.table import Table
+from .lake import Snapshot
+
+TEXTLESS_RUN = "textless-"
+
+# Private however much is shared: error messages, this machine's folders, and servers' addresses.
+_ALWAYS = {
+    "runs": {
+        "error": "if(error is not null, 'The error was withheld.', null)",
+        "resolved_study": "json_without_places(resolved_study)",
+        "models": "json_without_places(models)",
+    },
+    "corpus_counts": {"problems": "null"},
+    "completions": {"writer": "without_place(writer)"},
+    "judgements": {"judge": "without_place(judge)"},
+}
+
+_KEY = {"key": "set_apart(key)"}
+_SAMPLE = {"sample_key": "set_apart(sample_key)"}
+_RUN = {"run_id": f"'{TEXTLESS_RUN}' || set_apart(run_id)"}
+_WITHOUT_TEXT = {
+    "runs": _RUN
+    | _SAMPLE
+    | {
+        "refusal_pattern": r"'^\[refusal '",
+        # So that the same run with its text counts as the later one, in a lake that has both.
+        "started_at": "started_at - interval 1 microsecond",
+    },
+    "quality_results": _RUN | {"message": "if(passed, null, expectation || ' failed; details withheld.')"},
+    "conversations": _SAMPLE | {name: f"stand_in({name})" for name in ("u1", "a1", "u2")},
+    "corpus_counts": _SAMPLE,
+    "renders": _KEY | {"span_text": "(select stand_in(turn) from spelt_turns where render_key = key)"},
+    "completions": _KEY | {"text": "stand_in(text)"},
+    "judgements": _KEY | {"turn_hash": "(select md5(numbered) from stand_ins where md5(said) = turn_hash)"},
+}
+# In those tables any other text or list is withheld, so a column added later starts out private.
+_HOLD_NO_TEXT = {
+    *("study", "study_key", "state", "versions", "device", "stage_seconds", "gate", "expectation"),
+    *("conversation_id", "corpus", "status", "kind", "slots", "finish_reason"),
+}
+
+_STAND_INS = """create temp table stand_ins as
+    with texts as (
+        unpivot (select conversation_id as place, u1, a1, u2 from sampled_conversations where study = $study)
+            on u1, a1, u2 into name part value said
+        union all by name
+        select completion_key as place, 'turn' as part, turn as said from turns
+        where study = $study and completion_key is not null and turn is not null
+    ),
+    -- Numbered by where they occur, since an order by content would tell something of it.
+    counted as (select said, row_number() over (order by min(place || part)) as n from texts group by said),
+    labels as (
+        select list_sort(list_distinct(flatten(list(speaker_labels)))) as known
+        from cells where study = $study
+    )
+    select said, if(said = '', '', concat_ws(chr(10),
+        '[' || if(regexp_matches(said, refusal_pattern), 'refusal ', 'text ') || n || ' withheld]',
+        nullif(array_to_string(
+            list_filter(known, lambda label: contains(chr(10) || said, chr(10) || label)), chr(10)
+        ), '')
+    )) as numbered
+    from counted, labels, latest_runs where study = $study"""
+_SPELT_TURNS = """create temp table spelt_turns as
+    select render_key, min(turn) as turn from turns join renders on render_key = renders.key
+    where study = $study and nfc_normalize(span_text) = nfc_normalize(turn) group by render_key"""
+
+
+def declare_withholding(lake: Snapshot, study: str, mark: str | None) -> None:
+    """Define what the expressions call. `mark` sets a textless push's keys apart; None keeps the text."""
+    for function in (without_place, json_without_places):
+        lake.connection.create_function(function.__name__, function)
+    if mark is not None:
+        lake.sql(_STAND_INS, {"study": study})
+        lake.sql(_SPELT_TURNS, {"study": study})
+        lake.connection.execute(f"create macro set_apart(old) as md5('{mark}' || old)")
+        lake.connection.execute("create macro stand_in(t) as (select numbered from stand_ins where said = t)")
+
+
+def shared_value(table: Table, field: pa.Field, with_text: bool) -> str:
+    name, quoted = field.name, f'"{field.name}"'
+    if expression := _ALWAYS.get(table.name, {}).get(name):
+        return expression
+    if with_text:
+        return quoted
+    if name == "plan_id":
+        return "set_apart(plan_id)"
+    if (table.name, name) == ("planned_rows", "key"):
+        return "if(stage = 'capture', key, set_apart(key))"
+    if table.name not in _WITHOUT_TEXT:
+        return quoted
+    is_safe = name in _HOLD_NO_TEXT or pa.types.is_primitive(field.type)
+    return _WITHOUT_TEXT[table.name].get(name, quoted if is_safe else "null")
+
+
+def without_place(value: str) -> str:
+    if value.startswith(("http://", "https://")):
+        return "withheld"
+    return PurePath(value).name if PurePath(value).is_absolute() else value
+
+
+def json_without_places(document: str) -> str:
+    def clean(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: clean(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [clean(inner) for inner in value]
+        return without_place(value) if isinstance(value, str) else value
+
+    return json.dumps(clean(json.loads(document)))

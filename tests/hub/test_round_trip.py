@@ -1,0 +1,156 @@
+"""What a push holds, and what a lake is like after a pull."""
+
+import io
+import json
+
+import pyarrow.parquet as pq
+from polars.testing import assert_frame_equal
+
+from speaker_lattice import Lake
+from speaker_lattice.sql.lake import Snapshot
+from speaker_lattice.storage.plan_tables import QUALITY_RESULTS, RUNS
+from speaker_lattice.storage.writer import open_writer
+from support.hub_mock import head
+
+REPO = "lab/tiny"
+NUMBERS = (
+    *("headline", "cell_digest", "pair_digest", "structure_digest", "subspace_overlaps"),
+    *("coverage", "row_coverage", "yields"),
+)
+TURNS = "select cell, conversation_id, u1, a1, u2, turn, status, reason from turns"
+
+
+def assert_same(one, other, queries):
+    with Snapshot(one) as first, Snapshot(other) as second:
+        for query in queries:
+            expected = first.sql(f"{query} order by all")
+            assert len(expected), query
+            assert_frame_equal(second.sql(f"{query} order by all"), expected, rel_tol=1e-12)
+
+
+def counts(root):
+    rows = Lake(root).sql("select table_name, row_count, repeated_keys from key_counts").rows()
+    assert not any(repeated for *_, repeated in rows)
+    return {name: count for name, count, _ in rows if name != "hub_transfers"}
+
+
+def pushed_values(hub):
+    """Every value in every revision of the repository, but the vectors."""
+    found = []
+    for files in hub.datasets[REPO].commits.values():
+        for name, content in files.items():
+            if name.endswith(".parquet"):
+                found += [v for row in pq.read_table(io.BytesIO(content)).to_pylist() for v in row.values()]
+            elif not name.endswith(".safetensors"):
+                found.append(content.decode())
+    return found
+
+
+def test_text_leaves_only_on_request_and_paths_never(source, hub, succeed, tmp_path_factory):
+    lake, home = Lake(source), str(tmp_path_factory.getbasetemp())
+    run = lake.sql("from runs").row(0, named=True)
+    assert home in run["resolved_study"] and lake.sql("from corpus_counts where problems is not null").height
+    quality = {
+        "run_id": run["run_id"],
+        "passed": False,
+        "message": "PRIVATE message",
+        "examples": "PRIVATE example",
+    }
+    with open_writer(source) as writer:
+        writer.append(
+            QUALITY_RESULTS, QUALITY_RESULTS.from_rows([quality | {"gate": "judge", "expectation": "e"}])
+        )
+        writer.replace_run(RUNS, run["run_id"], RUNS.from_rows([run | {"error": f"PRIVATE error in {home}"}]))
+    private = lake.sql(
+        """select unnest([u1, a1, u2]) from conversations union select text from completions
+        union select unnest([text, token_ids::text]) from renders
+        union select unnest([reason, turn_hash]) from judgements"""
+    )
+    private = {text for text in private.to_series() if text}
+
+    succeed("push", source, REPO)
+    values = {str(value) for value in pushed_values(hub)}
+    assert not values & private
+    assert not [value for value in values if "PRIVATE" in value or home in value]
+
+    succeed("push", source, REPO, "--with-text")
+    values = {str(value) for value in pushed_values(hub)}
+    assert values >= private | {"PRIVATE message", "PRIVATE example"}
+    assert not [value for value in values if home in value]
+
+    assert "still hold conversation text" in succeed("push", source, REPO)
+
+
+def test_a_textless_pull_gives_the_same_numbers_and_spoils_no_run(
+    original, source, target, hub, succeed, refuse
+):
+    succeed("push", source, REPO)
+    assert "without conversation text" in succeed("pull", target, REPO)
+    signs = """select sum(is_refusal::int), sum(holds_speaker_label::int) from turns"""
+    variety = "select * exclude (commonest_text) from text_variety"
+    assert all(Lake(target).sql(signs).row(0))
+    assert_same(source, target, [signs, variety, *(f"from {view}" for view in NUMBERS)])
+    assert "finished" in succeed("status", target)
+    assert "without its text" in refuse("push", target, "lab/copy", "--with-text")
+
+    before = counts(target)
+    succeed("run", target, original[0])
+    assert_same(source, target, [TURNS, "from pair_digest"])
+    after = counts(target)
+    assert after["completions"] == 2 * before["completions"]
+    assert all(after[name] == before[name] for name in ("activation_index", "cell_fits", "ladder_fits"))
+    assert "later run" in succeed("pull", target, REPO)
+
+
+def test_a_pull_with_text_is_the_study_itself_at_the_revision_asked_for(source, target, hub, succeed):
+    succeed("push", source, REPO, "--with-text")
+    succeed("push", source, REPO)
+    pushes = Lake(source).sql("select revision, with_text from hub_transfers order by moved_at").rows()
+    assert pushes == list(zip(list(hub.datasets[REPO].commits)[-2:], (True, False), strict=True))
+
+    succeed("pull", target, REPO, "--revision", pushes[0][0])
+    assert counts(target) == counts(source)
+    shards = [{path.relative_to(root) for path in root.rglob("*.safetensors")} for root in (source, target)]
+    assert shards[0] == shards[1] and len({path.parent for path in shards[0]}) == 2
+
+    succeed("pull", target, REPO)  # the textless copy does not hide the text
+    assert_same(source, target, [TURNS, "from renders semi join row_keys on key = render_key"])
+    assert (
+        Lake(target).sql("select revision, with_text from hub_transfers order by moved_at").rows() == pushes
+    )
+
+
+def test_shared_rows_and_shards_move_once(source, hub, succeed):
+    succeed("push", source, REPO, "--with-text")
+    commits, before = len(hub.datasets[REPO].commits), counts(source)
+    succeed("push", source, REPO, "--with-text")
+    assert len(hub.datasets[REPO].commits) == commits
+
+    damaged = next((source / "activations").iterdir())
+    damaged.write_bytes(b"")
+    succeed("pull", source, REPO)
+    assert counts(source) == before
+    assert [name for name in hub.downloads if name.endswith(".safetensors")] == [
+        f"activations/{damaged.name}"
+    ]
+    assert damaged.read_bytes() == head(hub.datasets[REPO])[f"activations/{damaged.name}"]
+
+
+def test_only_the_named_study_goes_and_it_takes_no_others_name(source, target, hub, succeed, refuse):
+    run = Lake(source).sql("from runs").row(0, named=True)
+    other = run | {"run_id": "r", "plan_id": "p", "study_key": "k", "sample_key": "s"}
+    for root, name in ((source, "other"), (target, "tiny")):
+        with open_writer(root) as writer:
+            writer.append(RUNS, RUNS.from_rows([other | {"study": name}]))
+    assert "one of other, tiny" in refuse("push", source, REPO)
+    assert "no study 'tin'" in refuse("push", source, REPO, "--study", "tin")
+
+    succeed("push", source, "lab/other", "--study", "other", "--with-text")
+    assert list(json.loads(head(hub.datasets["lab/other"])["lattice.json"])["files"]) == [
+        "tables/runs.parquet"
+    ]
+    assert "holds another study" in refuse("push", source, "lab/other", "--study", "tiny")
+
+    succeed("push", source, REPO, "--study", "tiny")
+    succeed("pull", target, REPO)
+    assert Lake(target).sql("select distinct study from cell_digest").item() == f"tiny-{run['study_key'][:6]}"
