@@ -3,7 +3,12 @@
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from .checkpoint import load_encoder, load_model, stop_token_ids, unload_model
+import torch
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM
+
+from ..errors import LatticeError
+from .capture import find_blocks
+from .checkpoint import Checkpoint, load_encoder, load_model, stop_token_ids, unload_model
 from .generation import LocalGenerator
 from .interfaces import Generator
 from .lineup import Lineup
@@ -21,6 +26,7 @@ def check_generation_backend(lineup: Lineup, aliases: Iterable[str] | None = Non
     """Refuses a back end that could not write these models' turns (by default all). Starts nothing."""
     if lineup.study.generation.backend == "vllm":
         for alias in lineup.study.models if aliases is None else aliases:
+            _check_capturable(lineup.checkpoints[alias])
             if url := lineup.study.models[alias].url:
                 _connect(lineup, alias, url)
             else:
@@ -57,6 +63,15 @@ def generating() -> Iterator[None]:
             yield
     finally:
         _connected.clear()
+
+
+def _check_capturable(checkpoint: Checkpoint) -> None:
+    """With a server, no weights are loaded here until every turn is written and judged."""
+    config = AutoConfig.from_pretrained(checkpoint.name, revision=checkpoint.revision, trust_remote_code=False)
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise LatticeError(f"{checkpoint.name} is no causal language model: name one that is.")
+    with torch.device("meta"):
+        find_blocks(AutoModelForCausalLM.from_config(config))
 
 
 def _connect(lineup: Lineup, alias: str, url: str) -> ServedGenerator:

@@ -69,7 +69,8 @@ class ServedGenerator:
         for card in cards:
             source = str(card.get("root") or card["id"])
             # A copy in a folder on the server's machine is known only by the name it is served under.
-            if self._is_ours(source) or (Path(source).is_absolute() and self._is_ours(card["id"])):
+            is_copy = Path(source).is_absolute() and "/snapshots/" not in source
+            if self._is_ours(source) or (is_copy and self._is_ours(card["id"])):
                 return card
         held = ", ".join(str(card.get("root") or card["id"]) for card in cards[:5]) or "no model"
         raise self._server.failure(

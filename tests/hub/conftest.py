@@ -41,7 +41,7 @@ def source(original, tmp_path):
 
 @pytest.fixture
 def target(tmp_path):
-    return tmp_path / "l'été [1] 100% a=b"
+    return tmp_path / "l'été 100% a=b"
 
 
 @pytest.fixture

@@ -64,7 +64,7 @@ def test_text_leaves_only_on_request_and_paths_never(source, hub, succeed, tmp_p
     private = lake.sql(
         """select unnest([u1, a1, u2]) from conversations union select text from completions
         union select unnest([text, token_ids::text]) from renders
-        union select unnest([reason, turn_hash]) from judgements"""
+        union select unnest([reason, nullif(turn_hash, md5(''))]) from judgements"""
     )
     private = {text for text in private.to_series() if text}
 

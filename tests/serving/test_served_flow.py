@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from tenacity import wait_none
 
 from speaker_lattice import Lake
 from speaker_lattice.flows import capturing
@@ -44,7 +43,6 @@ def test_the_flow_starts_each_server_alone_and_none_when_finished(
 def test_a_dead_server_loses_no_shard_and_another_address_resumes(
     tmp_path, tiny_models, lattice, monkeypatch
 ):
-    monkeypatch.setattr("speaker_lattice.models.server_client._WAIT", wait_none())
     monkeypatch.setenv("VLLM_API_KEY", "a-secret-key")
     study, root = write_study(tmp_path / "s.toml", tiny_models, ("assistant_chat",)), tmp_path / "lake"
 

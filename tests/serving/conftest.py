@@ -1,0 +1,16 @@
+import pytest
+from tenacity import wait_none
+
+from speaker_lattice.models.checkpoint import resolve_checkpoint
+from speaker_lattice.study.model_settings import ModelSettings
+
+
+@pytest.fixture(autouse=True)
+def quick_retries_and_no_key(monkeypatch):
+    monkeypatch.setattr("speaker_lattice.models.server_client._WAIT", wait_none())
+    monkeypatch.delenv("VLLM_API_KEY", raising=False)
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tiny_models):
+    return resolve_checkpoint(ModelSettings(name=str(tiny_models / "instruct")), "cpu")

@@ -1,0 +1,123 @@
+"""Starting and stopping vLLM, with a stand-in for its program."""
+
+import os
+import re
+import signal
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from transformers import AutoConfig
+
+from speaker_lattice.errors import LatticeError
+from speaker_lattice.models import vllm_process
+from speaker_lattice.models.backends import check_generation_backend, generating, generator_for
+from speaker_lattice.models.interfaces import TurnRequest
+from speaker_lattice.models.lineup import Lineup
+from speaker_lattice.study.files import load_study
+from support.tiny import tiny_tokenizer, write_study
+from support.vllm_mock import install_stand_in, is_running, starts
+
+
+@pytest.fixture
+def program(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setenv("LATTICE_VLLM", str(install_stand_in(tmp_path)))
+    return tmp_path / "vllm"
+
+
+@pytest.fixture
+def lineup_with(tmp_path, tiny_models):
+    def build(*overrides):
+        study = write_study(tmp_path / "s.toml", tiny_models)
+        return Lineup(load_study(str(study), overrides=["generation.backend=vllm", *overrides]), "cpu")
+
+    return build
+
+
+def all_end(program):
+    pids, deadline = [pid for start in starts(program) for pid in start["pids"]], time.monotonic() + 30
+    while any(map(is_running, pids)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return pids and not any(map(is_running, pids))
+
+
+def test_the_back_end_is_in_the_key_but_not_how_it_is_reached(lineup_with):
+    def fingerprint(*overrides):
+        return lineup_with(*overrides).generation_fingerprint("instruct")
+
+    reached = ("models.instruct.url=http://localhost:1", "generation.concurrency=3", "generation.batch_size=3")
+    assert fingerprint() == fingerprint(*reached) != fingerprint("generation.backend=transformers")
+
+
+def test_the_check_starts_nothing_and_says_how_to_install(program, lineup_with, monkeypatch, tmp_path):
+    lineup = lineup_with()
+    check_generation_backend(lineup)
+    assert starts(program) == []
+    program.unlink()
+    with pytest.raises(LatticeError, match="LATTICE_VLLM names"):
+        check_generation_backend(lineup)
+    monkeypatch.delenv("LATTICE_VLLM")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(vllm_process, "__file__", str(tmp_path / "models/vllm_process.py"))
+    with pytest.raises(LatticeError, match="make vllm"):
+        check_generation_backend(lineup)
+    check_generation_backend(lineup, [])
+
+
+@pytest.mark.parametrize(("family", "advice"), [("t5", "no causal language model"), ("xlm", "blocks")])
+def test_a_model_that_cannot_be_captured_is_refused_before_it_writes(program, lineup_with, tmp_path, family, advice):
+    AutoConfig.for_model(family, max_position_embeddings=4096).save_pretrained(tmp_path / "odd")
+    tiny_tokenizer().save_pretrained(tmp_path / "odd")
+    with pytest.raises(LatticeError, match=advice):
+        check_generation_backend(lineup_with(f"models.instruct.name={tmp_path / 'odd'}"))
+
+
+@pytest.mark.parametrize("ending", [KeyboardInterrupt, LatticeError])
+def test_the_server_and_its_worker_end_with_the_stage(program, lineup_with, ending):
+    lineup = lineup_with("generation.gpu_memory_share=0.5")
+    with pytest.raises(ending, match=r"^as raised$"), generating():
+        assert generator_for(lineup, "instruct") is generator_for(lineup, "instruct")
+        raise ending("as raised")
+    (start,) = starts(program)
+    assert (start["host"], start["dtype"], start["gpu_memory_utilization"]) == ("127.0.0.1", "float32", 0.5)
+    assert all_end(program) and not list(program.parent.glob("*.log"))
+
+
+def test_a_hub_model_is_served_at_its_revision_on_the_studys_gpu(program, checkpoint, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
+    with vllm_process.running_vllm(replace(checkpoint, name="lab/model", revision="abc"), "cuda:1", 99, 0.9):
+        (start,) = starts(program)
+    assert [start[name] for name in ("revision", "tokenizer_revision", "gpus")] == ["abc", "abc", "6"]
+
+
+def test_a_failed_start_names_its_cause_and_its_log(program, lineup_with, monkeypatch):
+    monkeypatch.setenv("STAND_IN_FAILS", "1")
+    with pytest.raises(LatticeError, match=r"\(ValueError: Free memory") as failure, generating():
+        generator_for(lineup_with(), "instruct")
+    assert "Engine core failed" in Path(re.search(r"see (\S+),", str(failure.value))[1]).read_text()
+    assert all_end(program)
+
+
+def test_a_server_that_dies_is_one_line(program, lineup_with):
+    with pytest.raises(LatticeError, match=r"^vLLM ended while serving [^\n]*$"), generating():
+        generator = generator_for(lineup_with(), "instruct")
+        server = starts(program)[0]["pids"][0]
+        os.kill(server, signal.SIGKILL)
+        os.waitid(os.P_PID, server, os.WEXITED | os.WNOWAIT)
+        generator.generate([TurnRequest([400], 1)])
+    assert all_end(program)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_killing_the_run_outright_ends_the_server(program, checkpoint):
+    if not (run := os.fork()):  # a fresh interpreter would spend seconds on importing torch
+        try:
+            with vllm_process.running_vllm(checkpoint, "cpu", 99, 0.9):
+                os.kill(os.getpid(), signal.SIGKILL)
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(run, 0)[1]) == -signal.SIGKILL
+    assert all_end(program)
