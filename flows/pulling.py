@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import LatticeError
+from ..hashing import file_checksum
 from ..sql.lake import Lake
 from ..sql.sharing import check_table, named_shards, rows_to_add
 from ..storage.catalogue import TABLES
-from ..storage.keys import file_checksum
 from ..storage.manifest import MANIFEST, Manifest, table_file
 from ..storage.plan_tables import RUNS
 from ..storage.repository import Repository

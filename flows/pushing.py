@@ -5,11 +5,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..errors import LatticeError
+from ..hashing import file_checksum
 from ..sql.lake import Lake
 from ..sql.sharing import export_tables, named_shards
 from ..sql.withholding import TEXTLESS_RUN
 from ..storage.folder import check_lake
-from ..storage.keys import file_checksum
 from ..storage.manifest import MANIFEST, SHARD, Manifest
 from ..storage.repository import Repository, Revision
 from ..storage.shards import check_shard

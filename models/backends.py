@@ -67,7 +67,9 @@ def generating() -> Iterator[None]:
 
 def _check_capturable(checkpoint: Checkpoint) -> None:
     """With a server, no weights are loaded here until every turn is written and judged."""
-    config = AutoConfig.from_pretrained(checkpoint.name, revision=checkpoint.revision, trust_remote_code=False)
+    config = AutoConfig.from_pretrained(
+        checkpoint.name, revision=checkpoint.revision, trust_remote_code=False
+    )
     if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
         raise LatticeError(f"{checkpoint.name} is no causal language model: name one that is.")
     with torch.device("meta"):

@@ -10,8 +10,8 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from ..errors import LatticeError
+from ..hashing import digest
 from ..storage.catalogue import TABLES
-from ..storage.keys import digest
 from ..storage.manifest import table_file
 from ..storage.table import Table
 from .lake import Snapshot

@@ -93,6 +93,9 @@ def shared_value(table: Table, field: pa.Field, with_text: bool) -> str:
     name, quoted = field.name, f'"{field.name}"'
     if expression := _ALWAYS.get(table.name, {}).get(name):
         return expression
+    if with_text and (table.name, name) == ("quality_results", "message"):
+        # From the first path's start to the last one's file name, since a folder's name can hold spaces.
+        return r"regexp_replace(message, '(^|\s)/.*/', '\1', 'gs')"
     if with_text:
         return quoted
     if name == "plan_id":

@@ -4,6 +4,7 @@ import io
 import json
 
 import pyarrow.parquet as pq
+from deltalake import DeltaTable
 from polars.testing import assert_frame_equal
 
 from speaker_lattice import Lake
@@ -84,6 +85,8 @@ def test_text_leaves_only_on_request_and_paths_never(source, hub, succeed, tmp_p
 def test_a_textless_pull_gives_the_same_numbers_and_spoils_no_run(
     original, source, target, hub, succeed, refuse
 ):
+    # A random model has no ceiling, and so no headline.
+    DeltaTable(source / "ladder_fits").update(new_values={"ceiling": 0.5})
     succeed("push", source, REPO)
     assert "without conversation text" in succeed("pull", target, REPO)
     signs = """select sum(is_refusal::int), sum(holds_speaker_label::int) from turns"""

@@ -48,7 +48,11 @@ def test_the_back_end_is_in_the_key_but_not_how_it_is_reached(lineup_with):
     def fingerprint(*overrides):
         return lineup_with(*overrides).generation_fingerprint("instruct")
 
-    reached = ("models.instruct.url=http://localhost:1", "generation.concurrency=3", "generation.batch_size=3")
+    reached = (
+        "models.instruct.url=http://localhost:1",
+        "generation.concurrency=3",
+        "generation.batch_size=3",
+    )
     assert fingerprint() == fingerprint(*reached) != fingerprint("generation.backend=transformers")
 
 
@@ -68,7 +72,9 @@ def test_the_check_starts_nothing_and_says_how_to_install(program, lineup_with, 
 
 
 @pytest.mark.parametrize(("family", "advice"), [("t5", "no causal language model"), ("xlm", "blocks")])
-def test_a_model_that_cannot_be_captured_is_refused_before_it_writes(program, lineup_with, tmp_path, family, advice):
+def test_a_model_that_cannot_be_captured_is_refused_before_it_writes(
+    program, lineup_with, tmp_path, family, advice
+):
     AutoConfig.for_model(family, max_position_embeddings=4096).save_pretrained(tmp_path / "odd")
     tiny_tokenizer().save_pretrained(tmp_path / "odd")
     with pytest.raises(LatticeError, match=advice):

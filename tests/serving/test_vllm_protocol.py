@@ -30,7 +30,9 @@ def server(checkpoint):
 @pytest.fixture
 def connect(server, checkpoint):
     def build(model=checkpoint, **settings):
-        generator = ServedGenerator(server.url, model, GenerationSettings(**{"max_new_tokens": 12} | settings), 2000)
+        generator = ServedGenerator(
+            server.url, model, GenerationSettings(**{"max_new_tokens": 12} | settings), 2000
+        )
         server.bodies.clear()
         return generator
 
@@ -48,7 +50,9 @@ def test_a_request_leaves_nothing_to_the_servers_defaults(server, connect):
 
 
 @pytest.mark.parametrize("most_stop_ids", [128, 1])
-def test_the_same_tokens_give_the_local_back_ends_turn(server, connect, checkpoint, monkeypatch, most_stop_ids):
+def test_the_same_tokens_give_the_local_back_ends_turn(
+    server, connect, checkpoint, monkeypatch, most_stop_ids
+):
     """Also with more stops than vLLM takes."""
     monkeypatch.setattr(dialects, "_MOST_STOP_IDS", most_stop_ids)
     encoder, stops = load_encoder(checkpoint), ('"', "”", "\nA said", "\nB said", "\nC said")
@@ -60,9 +64,13 @@ def test_the_same_tokens_give_the_local_back_ends_turn(server, connect, checkpoi
 
     def local(request):
         script = iter(scripts[request.seed])
-        monkeypatch.setattr("speaker_lattice.models.generation.sample_tokens", lambda *_: torch.tensor([next(script)]))
+        monkeypatch.setattr(
+            "speaker_lattice.models.generation.sample_tokens", lambda *_: torch.tensor([next(script)])
+        )
         model, sampling = load_model(checkpoint, "cpu"), Sampling(max_new_tokens=12)
-        return LocalGenerator(model, encoder.decode, stop_token_ids(checkpoint), sampling, 1).generate([request])[0]
+        return LocalGenerator(model, encoder.decode, stop_token_ids(checkpoint), sampling, 1).generate(
+            [request]
+        )[0]
 
     turns = generator.generate(requests)
     assert [turn.text for turn in turns] == ["Yes.", "Fine", "So", "No", "", "a🦜🦜"]
@@ -101,7 +109,10 @@ def test_passing_failures_are_retried_and_others_are_not(server, connect):
 @pytest.mark.parametrize(
     ("edit", "advice"),
     [
-        (lambda answer: answer["usage"].update(prompt_tokens=4), "read 4 prompt tokens where the study has 3"),
+        (
+            lambda answer: answer["usage"].update(prompt_tokens=4),
+            "read 4 prompt tokens where the study has 3",
+        ),
         (lambda answer: answer["usage"].update(completion_tokens=5), "cut a turn short"),
         (lambda answer: answer["choices"][0].update(finish_reason="abort"), "cut a turn short"),
         (lambda answer: answer["choices"].clear(), "as a completions server would"),
