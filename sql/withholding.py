@@ -109,7 +109,7 @@ def shared_value(table: Table, field: pa.Field, with_text: bool) -> str:
 
 
 def without_place(value: str) -> str:
-    if value.startswith(("http://", "https://")):
+    if value.lower().startswith(("http://", "https://")):
         return "withheld"
     return PurePath(value).name if PurePath(value).is_absolute() else value
 
