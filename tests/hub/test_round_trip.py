@@ -97,11 +97,11 @@ def test_a_textless_pull_gives_the_same_numbers_and_spoils_no_run(
     assert "without its text" in refuse("push", target, "lab/copy", "--with-text")
 
     before = counts(target)
-    succeed("run", target, original[0])
-    assert_same(source, target, [TURNS, "from pair_digest"])
+    succeed("run", target, original[0], "--through", "capture")
+    assert_same(source, target, [TURNS, "from captured_vectors"])
     after = counts(target)
     assert after["completions"] == 2 * before["completions"]
-    assert all(after[name] == before[name] for name in ("activation_index", "cell_fits", "ladder_fits"))
+    assert after["activation_index"] == before["activation_index"]
     assert "later run" in succeed("pull", target, REPO)
 
 

@@ -36,7 +36,7 @@ def test_the_flow_starts_each_server_alone_and_none_when_finished(
     assert Lake(tmp_path / "lake").sql("select count(*) from completions").item() == 3 * 24
 
     program.unlink()
-    status, _, err = lattice(*arguments[:5], "generate", *SERVED)
+    status, _, err = lattice(*arguments[:5], "pilot", *SERVED)
     assert status == 0, err
 
 
@@ -49,7 +49,8 @@ def test_a_dead_server_loses_no_shard_and_another_address_resumes(
     def run(server):
         server.key = "a-secret-key"
         settings = ("--set", f"models.instruct.url={server.url}/v1", "--set", "generation.batch_size=2")
-        return lattice("run", study, "--lake", root, "--through", "generate", *SERVED, *settings)
+        pilot = ("--through", "pilot", "--set", "checks.pilot_rows=24")
+        return lattice("run", study, "--lake", root, *pilot, *SERVED, *settings)
 
     def turns_asked(server):
         return [body for body in server.bodies if body["max_tokens"] == 6]
