@@ -1,5 +1,6 @@
 """`lattice plan`: what is cached, what is left, and what that will take."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
@@ -9,7 +10,14 @@ from ..flows.preflight import size_text
 from ..study.study import Study
 from .output import print_frame, visible
 
-_COLUMNS = ("cached", "left", "tokens", "disk_bytes", "requests", "cost_usd")
+_COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "cached": ("cached", "{:,}".format),
+    "left": ("left", "{:,}".format),
+    "tokens": ("tokens", "{:,}".format),
+    "disk_bytes": ("disk", size_text),
+    "requests": ("API requests", "{:,}".format),
+    "cost_usd": ("API cost", "${:,.2f}".format),
+}
 
 
 def show_plan(study: Study, root: Path, output_format: str) -> None:
@@ -27,19 +35,18 @@ def show_plan(study: Study, root: Path, output_format: str) -> None:
         visible(f"{study.name}: {plan.conversations:,} conversations in {len(study.cells)} cells, in {root}")
     )
     print()
-    print_frame(
-        frame.select(
-            "stage",
-            "cached",
-            "left",
-            "tokens",
-            (pl.col("disk_bytes") / 1e6).ceil().cast(pl.Int64).alias("disk (MB)"),
-            pl.col("requests").alias("API requests"),
-            pl.col("cost_usd").alias("API cost ($)"),
-        )
-    )
+    print_frame(_for_reading(frame))
     print()
     print("\n".join(_totals(study, plan)))
+
+
+def _for_reading(frame: pl.DataFrame) -> pl.DataFrame:
+    columns = {"stage": frame["stage"].to_list()}
+    for name, (title, write) in _COLUMNS.items():
+        texts = [write(value) for value in frame[name]]
+        width = max(map(len, [title, *texts]))
+        columns[title.rjust(width)] = [text.rjust(width) for text in texts]
+    return pl.DataFrame(columns)
 
 
 def _totals(study: Study, plan: Plan) -> list[str]:

@@ -6,8 +6,8 @@ from pathlib import Path
 from ..errors import LatticeError
 from ..models.backends import check_generation_backend
 from ..models.chat import Service
-from ..models.judge_requests import has_model_judge
 from ..models.lineup import Lineup
+from ..study.conditions import CellId
 from ..study.study import Study
 from .forecast import Forecast
 from .keys import SAMPLE
@@ -25,13 +25,12 @@ _REACHED = {
 }
 
 
-def services(study: Study) -> dict[str, Service]:
+def _services(study: Study) -> dict[str, Service]:
     """The chat services that the study uses, by stage."""
     used = {}
     if study.simulator.is_remote and any(map(study.is_simulated, study.cells)):
         used["simulate"] = Service("simulator", study.simulator)
-    judged = (cell for cell in study.cells if study.condition(cell.condition).identity.turn != "real_user")
-    if any(has_model_judge(study, cell) for cell in judged):
+    if study.judge.is_remote and _measured_pools(study):
         used["judge"] = Service("judge", study.judge)
     return used
 
@@ -39,9 +38,8 @@ def services(study: Study) -> dict[str, Service]:
 def check_new_services(run: Run, lineup: Lineup, through: str) -> None:
     """A service that the lake has never heard from will be needed, so check it before a corpus is fetched."""
     if _is_reached("generate", through) and run.sql("select 1 from completions limit 1").is_empty():
-        generates = any(run.study.condition(c.condition).identity.turn == "reply" for c in run.study.cells)
-        check_generation_backend(lineup, None if generates else [])
-    for stage, service in services(run.study).items():
+        check_generation_backend(lineup, sorted({cell.model for cell in _measured_pools(run.study)}))
+    for stage, service in _services(run.study).items():
         heard = "select 1 from api_replies where role = $role and model = $model limit 1"
         if _is_reached(stage, through) and run.sql(heard, role=service.role, model=service.model).is_empty():
             service.check()
@@ -59,7 +57,7 @@ def check_before_spending(run: Run, lineup: Lineup, through: str) -> None:
         )
     if "generate" in stages:
         check_generation_backend(lineup, sorted(forecast.writers))
-    for stage, service in services(run.study).items():
+    for stage, service in _services(run.study).items():
         if stage in stages and (stages[stage].requests or forecast.pending[service.role]):
             service.check()
 
@@ -81,6 +79,11 @@ def free_bytes(root: Path) -> int:
 
 def size_text(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
+
+
+def _measured_pools(study: Study) -> list[CellId]:
+    sources = ("reply", "onpolicy_user")
+    return [cell for cell in study.cells if study.condition(cell.condition).identity.turn in sources]
 
 
 def _is_reached(stage: str, through: str) -> bool:

@@ -101,7 +101,7 @@ def test_one_batch_holds_the_pilot_of_every_pool_and_one_the_rest(finished):
 def test_a_finished_study_needs_no_key_and_its_plan_is_empty(finished, root, api, lattice, plan, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     assert {row["left"] for row in plan(root).values()} == {0}
-    status, out, _ = lattice("run", finished.study, "--lake", root)
+    status, out, _ = lattice("run", finished.study, "--lake", root, "--through", "judge")
     assert status == 0 and "nothing to compute" in out and not api.keys
 
 
@@ -127,7 +127,7 @@ assert main(sys.argv[1:]) == 0 and not {"prefect", "anthropic"} & sys.modules.ke
     done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     table = {line.split()[0]: line.split()[1:] for line in done.stdout.splitlines() if line.strip()}
-    assert table["judge"][:2] == ["0", "96"] and table["judge"][4] == "144" and table["simulate"][4] == "24"
+    assert table["judge"][:2] == ["0", "96"] and table["judge"][-2] == "144" and table["simulate"][-2] == "24"
     assert "stop at the cap" in done.stdout and not (tmp_path / "new").exists()
 
 

@@ -1,0 +1,56 @@
+"""From a pool's rows to stored turns and verdicts."""
+
+import polars as pl
+import pytest
+
+from speaker_lattice.flows.keys import verdict_keys
+from speaker_lattice.flows.paid_turns import ask_judge, ask_simulator
+from speaker_lattice.flows.record import Inputs, open_run
+from speaker_lattice.models.lineup import Lineup
+from speaker_lattice.study.files import load_study
+from support.chat_api import Answer, Failure, by_turn, score, shown
+from support.tiny import write_study
+
+pytestmark = pytest.mark.filterwarnings("ignore:Logger 'prefect.task_runs'")
+
+
+@pytest.fixture
+def study(api, tiny_models, tmp_path):
+    table = f'backend = "openai"\nmodel = "local-model"\nurl = "{api.url}/v1"\n'
+    more = f"[judge]\n{table}attempts = 1\n[simulator]\n{table}"
+    return load_study(str(write_study(tmp_path / "study.toml", tiny_models, more=more)))
+
+
+def test_every_draw_is_stored_and_an_empty_turn_costs_no_request(api, study, tmp_path):
+    lineup, cell = Lineup(study, "cpu"), study.cells[0]
+    rows = pl.DataFrame({"u1": "Hi", "a1": "Hello", "u2": "Why?", "turn": ["", "Because."]})
+    rows = rows.with_columns(key=pl.Series(verdict_keys(lineup, cell, rows)))
+    api.answer = by_turn({"Because.": [score(140), score(60)]})
+    with open_run(tmp_path / "lake", study, "cpu", Inputs("test", {})) as run:
+        ask_judge(run, lineup, {cell: rows})
+        stored = run.sql("select score, reason from judgements order by score").rows()
+    assert stored == [(0, "empty"), *[(60, "it reads well")] * 2, (None, "the score was out of range: 140")]
+    assert len(api.asked) == 3
+
+
+def test_each_way_that_a_simulated_turn_ends_is_stored_and_asked_once(api, study, tmp_path):
+    answers = {
+        "a": Answer(" And then?\n"),
+        "b": Answer("And th", "max_tokens"),
+        "c": Answer("", "refusal"),
+        "d": Failure(400, "over the maximum context length"),
+        "e": Answer("half an emoji \ud83e"),
+    }
+    api.answer = lambda body: answers[shown(body)["first_message"]]
+    rows = pl.DataFrame({"key": list(answers), "u1": list(answers), "a1": "Hello", "sampling_seed": 1})
+    with open_run(tmp_path / "lake", study, "cpu", Inputs("test", {})) as run:
+        ask_simulator(run, dict.fromkeys(study.cells, rows))
+        stored = run.sql("select text, finish_reason from completions order by key").rows()
+    assert stored == [
+        ("And then?", "stop_token"),
+        ("And th", "length"),
+        ("", "refusal"),
+        ("", "rejected"),
+        ("half an emoji ?", "stop_token"),
+    ]
+    assert len(api.asked) == 5
