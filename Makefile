@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/lattice run demo
 
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check

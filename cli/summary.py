@@ -149,5 +149,5 @@ def _show_next_steps(root: Path, finished: bool, imported: bool) -> None:
 
 
 def _paragraph(text: str, lead: str = "") -> None:
-    indents = {"initial_indent": lead, "subsequent_indent": " " * len(lead)}
-    print(textwrap.fill(visible(text), 100, break_long_words=False, break_on_hyphens=False, **indents))
+    wrapper = textwrap.TextWrapper(100, lead, " " * len(lead), break_long_words=False, break_on_hyphens=False)
+    print(wrapper.fill(visible(text)))

@@ -48,8 +48,7 @@ def _failed_expectations(gate: str, checks: Sequence[Check], frame: pl.DataFrame
     os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
     import great_expectations as gx  # slow to import, and light commands never need it
     from great_expectations.data_context.types.base import ProgressBarsConfig
-    from great_expectations.expectations import ExpectColumnUniqueValueCountToBeBetween as HasValues
-    from great_expectations.expectations import ExpectColumnValuesToBeBetween as IsBounded
+    from great_expectations.expectations import core
 
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
@@ -59,9 +58,9 @@ def _failed_expectations(gate: str, checks: Sequence[Check], frame: pl.DataFrame
             "column": check.name,
             "severity": "critical" if check.blocking else "warning",
         }
-        expectations.append(IsBounded(max_value=check.at_most, **common))
+        expectations.append(core.ExpectColumnValuesToBeBetween(max_value=check.at_most, **common))
         if not check.may_be_empty:
-            expectations.append(HasValues(min_value=1, **common))
+            expectations.append(core.ExpectColumnUniqueValueCountToBeBetween(min_value=1, **common))
     asset = context.data_sources.add_pandas("lake").add_dataframe_asset(gate)
     batch = asset.add_batch_definition_whole_dataframe(gate).get_batch({"dataframe": frame.to_pandas()})
     results: Any = batch.validate(gx.ExpectationSuite(gate, expectations)).results

@@ -16,8 +16,4 @@ def shard_task(run_name: str) -> Callable[[Callable[P, R]], Task[P, R]]:
     Prefect walks through lists and dicts among the arguments, which is slow for large ones, so a shard's
     rows travel as one frame.
     """
-
-    def declare(function: Callable[P, R]) -> Task[P, R]:
-        return task(function, task_run_name=run_name, cache_policy=NO_CACHE, persist_result=False)
-
-    return declare
+    return task(task_run_name=run_name, cache_policy=NO_CACHE, persist_result=False)

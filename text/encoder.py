@@ -26,10 +26,10 @@ class Encoder:
         self.control_ids = frozenset(
             {i for i, token in added if token.special} | {*tokenizer.all_special_ids}
         )
-        controls = [re.escape(self._opening.id_to_token(index)) for index in self.control_ids]
+        controls = map(re.escape, tokenizer.convert_ids_to_tokens(sorted(self.control_ids)))
         self._control = re.compile("|".join(controls) or "(?!)")
         adds_start = tokenizer.bos_token is not None and tokenizer("a").input_ids[0] == tokenizer.bos_token_id
-        self.start_token: str = tokenizer.bos_token if adds_start else ""
+        self.start_token = str(tokenizer.bos_token) if adds_start else ""
 
     def encode_opening(self, text: str) -> Encoding:
         return self._opening.encode(text, add_special_tokens=False)
