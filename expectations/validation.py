@@ -48,7 +48,8 @@ def _failed_expectations(gate: str, checks: Sequence[Check], frame: pl.DataFrame
     os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
     import great_expectations as gx  # slow to import, and light commands never need it
     from great_expectations.data_context.types.base import ProgressBarsConfig
-    from great_expectations.expectations import core
+
+    core: Any = gx.expectations  # it does not declare what it exports
 
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)

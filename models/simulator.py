@@ -6,7 +6,7 @@ from ..text.render import Renderer
 from .chat import Prompt, Reply, Service, quoted
 from .interfaces import Completion, Generator, SimulationRequest, TurnRequest
 
-# Put as a further turn of the conversation, which even a very small model follows.
+# Put as a further turn of the conversation; a service gets `simulation_prompt` instead.
 INSTRUCTION = (
     "Now play me, the user. Write the one short message that I would send next, "
     "such as a follow-up question. Give only that message."

@@ -1,8 +1,5 @@
 """`lattice fit`, on the golden cases and on planted ones."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 import pytest
@@ -10,9 +7,8 @@ import pytest
 from speaker_lattice import Lake, load_map
 from speaker_lattice.analysis import Cell, fit_map
 from speaker_lattice.cli.main import main
+from support.cells import EXPECTED, GOLDEN
 
-GOLDEN = Path(__file__).parents[1] / "analysis" / "golden"
-EXPECTED = json.loads((GOLDEN / "expected.json").read_text())
 QUICK = ("--set", "fit.null_draws=2", "--set", "fit.bootstrap_draws=50")
 EVERYTHING = (
     *("--set", 'fit.batteries=["ladder", "cosine", "readout", "structure", "sweep"]'),
