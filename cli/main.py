@@ -92,7 +92,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit's flush fails again
         return 141
     except (LatticeError, OSError) as error:
-        print(f"lattice: {error}", file=sys.stderr)
+        print(f"lattice: {error}", *getattr(error, "examples", ()), sep="\n  ", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("lattice: interrupted. Finished work is kept, and the same command resumes.", file=sys.stderr)

@@ -29,8 +29,9 @@ TEXTS_ARE_NOT_CONSTANT = Check(
     "texts_are_not_constant",
     """select cell as subject, (is_constant and not is_control)::int as value, *
     from text_variety where study = $study and text_name <> 'u1'""",
-    "{commonest_share:.0%} of its rows have the same {text_name}, {commonest_text!r:.80}.",
+    "{commonest_share:.0%} of its rows have the same {text_name}.",
     "A constant leaves nothing to predict: check the corpus and the framing. " + _DECLARE,
+    examples=f"select commonest_text from text_variety where {THIS_CELL} and text_name = $text_name",
 )
 
 TEXTS_ARE_VARIED = Check(

@@ -19,6 +19,7 @@ from .progress import progress, say
 _CLOCK_ERROR = timedelta(hours=1)
 _RESULTS_ARE_KEPT = timedelta(days=29)
 _FAILED_POLLS = 10
+_LOOKS_FOR_A_LOST_BATCH = 30  # a large one may be slow to appear, and sending it again would pay twice
 
 
 class Batches:
@@ -46,11 +47,16 @@ class Batches:
             say(f"  sent {len(batch):,} {self._service.role} requests as batch {batch_id}")
 
     def collect(self, keys: Collection[str]) -> None:
-        """Wait for every pending batch that holds one of these keys, and store each as it ends."""
+        """Wait for every pending batch that holds one of these keys, and store each as it ends.
+
+        The study's other batches with this model are paid for too, and hold part of its cap until collected.
+        """
+        own = (self._run.label, self._service.role, self._service.model)
         pending = [
             batch
             for batch in self._run.sql(OPEN_BATCHES).iter_rows(named=True)
-            if any(request_id.partition("-")[0] in keys for request_id in batch["request_ids"])
+            if (batch["study"], batch["role"], batch["model"]) == own
+            or any(request_id.partition("-")[0] in keys for request_id in batch["request_ids"])
         ]
         if not pending:
             return
@@ -109,9 +115,11 @@ class Batches:
             elif replies.keys() == set(batch["request_ids"]):
                 self._store(batch, batch_id, replies)
                 return True
-        if not undecided:
-            self._commit(batch["submission_id"], "abandoned")
-        return not undecided
+        patience = timedelta(seconds=_LOOKS_FOR_A_LOST_BATCH * self._service.settings.poll_seconds)
+        if undecided or datetime.now(UTC) - batch["submitted_at"] < patience:
+            return False
+        self._commit(batch["submission_id"], "abandoned")
+        return True
 
     def _store(self, batch: dict[str, Any], batch_id: str, replies: Mapping[str, Reply]) -> None:
         if not replies.keys() >= set(batch["request_ids"]):
@@ -124,5 +132,6 @@ class Batches:
     def _commit(self, submission_id: str, state: str, **columns: Any) -> None:
         row = {"submission_id": submission_id, "state": state, "reached_at": datetime.now(UTC)}
         row |= {"run_id": self._run.id, "study": self._run.label, **columns}
+        row |= {"role": self._service.role, "model": self._service.model}
         self._run.store([(API_BATCHES.name, API_BATCHES.from_rows([row]))])
         self._run.flush()

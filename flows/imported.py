@@ -21,6 +21,7 @@ from .fitting import fit_stages
 from .progress import progress, say
 from .record import Inputs, open_run
 from .run import Run
+from .server import start_prefect
 from .stages import run_stage, with_keys
 
 UNSTATED_LAYER = -1
@@ -44,6 +45,7 @@ def fit_folder(folder: Path, overrides: Sequence[str], root: Path) -> str:
             fit_stages(run, [layer])
 
         say(f"Fitting {run.label} on {run.device}, into {root}")
+        start_prefect()
         imported_flow()
     return run.label
 

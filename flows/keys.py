@@ -21,12 +21,12 @@ SAMPLE = """select conversation_id, u1, a1, u2 from sampled_conversations
     where study = $study and status = 'kept' order by position"""
 
 
-def pin_inputs(lineup: Lineup, sources: list[str]) -> tuple[Inputs, str]:
+def pin_inputs(lineup: Lineup, sources: list[str], hub_pins: dict[str, str]) -> tuple[Inputs, str]:
     """What the study reads, and its sample's key."""
     study = lineup.study
     corpus = [fingerprint(sources), study.corpus.size]
     sample_key = stage_key("corpus", corpus, study.seed, study.corpus.language, lineup.screen.fingerprint)
-    return Inputs(corpus, lineup.describe(), sample_key), sample_key
+    return Inputs(corpus, lineup.describe(), sample_key, hub_pins), sample_key
 
 
 def prompt_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[str]:

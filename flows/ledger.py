@@ -13,7 +13,8 @@ from .run import Run
 
 Query = Callable[..., pl.DataFrame]
 
-OPEN_BATCHES = """select submission_id, min(study) as study, min(reached_at) as submitted_at,
+OPEN_BATCHES = """select submission_id, min(study) as study, min(role) as role, min(model) as model,
+        min(reached_at) as submitted_at,
         max(batch_id) as batch_id, any_value(request_ids) as request_ids, max(reserved_usd) as reserved_usd
     from api_batches group by submission_id
     having not bool_or(state in ('collected', 'abandoned')) order by submitted_at"""

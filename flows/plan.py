@@ -7,17 +7,17 @@ from typing import Any
 import polars as pl
 
 from ..errors import LatticeError
-from ..models.checkpoint import resolve_device
 from ..models.lineup import Lineup
 from ..sql.lake import Snapshot
 from ..storage.folder import check_lake
 from ..study.study import Study
 from ..study.units import plan_units
 from ..tasks.batteries import BATTERIES
-from ..text.corpus import draw_sample, resolve_sources
+from ..text.corpus import draw_sample
 from .forecast import Forecast, Work
 from .keys import cell_rows, pin_inputs, unit_key
 from .ledger import Query, read_spending
+from .pins import resolve_study
 from .preflight import free_bytes
 
 _TEXTS = ("conversation_id", "u1", "a1", "u2")
@@ -35,9 +35,8 @@ class Plan:
 def plan_study(study: Study, root: Path) -> Plan:
     if any(root.glob("*/_delta_log")):
         check_lake(root)
-    sources = resolve_sources(study.corpus.files)
-    lineup = Lineup(study, resolve_device(study.device))
-    inputs, sample_key = pin_inputs(lineup, sources)
+    lineup, sources, hub_pins = resolve_study(study, root)
+    inputs, sample_key = pin_inputs(lineup, sources, hub_pins)
     with Snapshot(root) as lake:
         labels = lake.sql("select study from runs where study_key = $key", {"key": inputs.study_key(study)})
         label = labels["study"][0] if len(labels) else ""

@@ -37,6 +37,7 @@ class Inputs:
     origin: Any  # another origin makes another study
     models: dict[str, Any]
     sample_key: str | None = None
+    hub_pins: dict[str, str] | None = None
 
     def study_key(self, study: Study) -> str:
         return digest(study.name, self.origin)
@@ -64,6 +65,7 @@ def open_run(root: Path, study: Study, device: str, inputs: Inputs, *, whole: bo
             "started_at": datetime.now(UTC),
             "resolved_study": json.dumps(resolved),
             "models": json.dumps(inputs.models),
+            "hub_pins": json.dumps(inputs.hub_pins) if inputs.hub_pins else None,
             "versions": json.dumps({name: version(name) for name in _LIBRARIES} | {"stages": STAGE_VERSIONS}),
             "device": device,
             "cost_usd": 0.0,

@@ -72,8 +72,11 @@ def _pass_gate(run: Run, gate: str) -> None:
     stops = [outcome for outcome in outcomes if outcome.blocking and not outcome.passed]
     if stops:
         # A check that found no rows is usually an echo of one that names the cause.
-        lines = [
-            "\n    ".join([f"[{stop.expectation}] {stop.message}", *(stop.examples or "").splitlines()])
-            for stop in [stop for stop in stops if stop.failures] or stops
+        stops = [stop for stop in stops if stop.failures] or stops
+        error = LatticeError(
+            f"Stopped at the {gate} gate. " + "\n".join(f"[{s.expectation}] {s.message}" for s in stops)
+        )
+        error.examples = [
+            f"[{s.expectation}] {line}" for s in stops for line in (s.examples or "").splitlines()
         ]
-        raise LatticeError(f"Stopped at the {gate} gate. " + "\n".join(lines))
+        raise error

@@ -4,27 +4,27 @@ from pathlib import Path
 
 from prefect import flow
 
-from ..models.checkpoint import resolve_device, unload_model
+from ..models.checkpoint import unload_model
 from ..models.lineup import Lineup
 from ..study.study import Study
-from ..text.corpus import resolve_sources
 from .capturing import capture_vectors
 from .fitting import fit_stages
 from .keys import pin_inputs
+from .pins import resolve_study
 from .preflight import check_before_spending, check_new_services
 from .progress import say
 from .record import open_run
 from .rendering import read_corpus, render_prompts, render_turns
 from .run import Run
+from .server import start_prefect
 from .stages import run_stage
 from .turns import generate_turns, judge_turns
 
 
 def run_study(study: Study, root: Path, through: str = "fit") -> str:
     """Takes a study that passed `check_runnable`, and returns its name in the lake."""
-    sources = resolve_sources(study.corpus.files)
-    lineup = Lineup(study, resolve_device(study.device))
-    inputs, sample_key = pin_inputs(lineup, sources)
+    lineup, sources, hub_pins = resolve_study(study, root)
+    inputs, sample_key = pin_inputs(lineup, sources, hub_pins)
 
     with open_run(root, study, lineup.device, inputs, whole=through == "fit") as run:
         stages = {
@@ -51,6 +51,7 @@ def run_study(study: Study, root: Path, through: str = "fit") -> str:
 
         say(f"Running {run.label} on {run.device}, into {root}")
         check_new_services(run, lineup, through)
+        start_prefect()
         study_flow()
     return run.label
 

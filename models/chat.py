@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -20,6 +20,9 @@ _BYTES_PER_TOKEN = 3.5
 _ABOUT_THE_REQUEST = re.compile(
     r"(?i)too long|context (length|window|size)|maximum context|content[ _](filter|policy|management)"
 )
+# Anthropic reports an empty account as a bad request.
+_ABOUT_THE_ACCOUNT = re.compile(r"(?i)credit balance|usage limit|billing")
+_HOPELESS_SERVER_ERRORS = 3
 
 
 @dataclass(frozen=True)
@@ -129,12 +132,19 @@ class Service:
     def is_hopeless(self, reply: Reply) -> bool:
         return reply.outcome == "rejected" or (reply.outcome == "invalid" and self.settings.give_up)
 
+    def final_failure(self, replies: Sequence[Reply]) -> Reply | None:
+        """The failure after which a question is not asked again, if there was one."""
+        errors = [reply for reply in replies if reply.outcome == "server_error"]
+        if self.settings.give_up and len(errors) >= _HOPELESS_SERVER_ERRORS:
+            return errors[-1]
+        return next(filter(self.is_hopeless, replies), None)
+
     def failure(self, status: int | None, message: str) -> Reply:
         """The reply for an HTTP status, or for no response. Some servers repeat the key in their message."""
         detail = " ".join((message.replace(self.key, "[key]") if self.key else message).split())[:300]
         if status is None:
             outcome = "unreachable"
-        elif status in (401, 402, 403, 404):
+        elif status in (401, 402, 403, 404) or (status == 400 and _ABOUT_THE_ACCOUNT.search(message)):
             outcome = "denied"
         elif status in (429, 503, 529):
             outcome = "rate_limited" if status == 429 else "overloaded"
@@ -148,7 +158,8 @@ class Service:
         """The error for a failure that the run cannot get past."""
         fixes = {
             "denied": f"Check the key, its credit, {self.role}.model and {self.role}.url",
-            "invalid": f"Check the credit and [{self.role}], or set {self.role}.give_up to go on without",
+            "invalid": f"Check [{self.role}], or set {self.role}.give_up to go on without",
+            "server_error": f"Wait, or if the same few always fail, set {self.role}.give_up",
             "unreachable": f"Check the network and {self.role}.url",
             "rate_limited": f"Wait, or lower {self.role}.concurrency",
         }

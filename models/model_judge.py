@@ -96,6 +96,6 @@ def settled_verdict(service: Service, attempts: int, replies: Sequence[Reply]) -
     for verdict in verdicts:
         if verdict.score is not None:
             return verdict
-    for reply in filter(service.is_hopeless, replies):
+    if reply := service.final_failure(replies):
         return Verdict(None, f"the request was {reply.outcome}: {reply.detail}")
     return verdicts[-1] if len(verdicts) >= attempts else None

@@ -41,8 +41,8 @@ def simulation_prompt(u1: str, a1: str) -> Prompt:
 
 def settled_completion(service: Service, replies: Sequence[Reply]) -> Completion | None:
     """The turn, unless it is still to be asked for. A refusal stands: asking again would hide it."""
-    for reply in replies:
-        if reply.is_answer or service.is_hopeless(reply):
-            reason = "stop_token" if reply.outcome == "finished" else reply.outcome
-            return Completion(reply.text.strip(), reason, reply.output_tokens)
-    return None
+    reply = next((reply for reply in replies if reply.is_answer), None) or service.final_failure(replies)
+    if reply is None:
+        return None
+    reason = "stop_token" if reply.outcome == "finished" else reply.outcome
+    return Completion(reply.text.strip(), reason, reply.output_tokens)

@@ -43,6 +43,8 @@ API_BATCHES = Table(
         column("state", TEXT, "submitting, submitted, then collected; or abandoned if the service has none."),
         _RUN,
         _STUDY,
+        column("role", TEXT, "judge or simulator."),
+        column("model", TEXT, "The model that was asked."),
         column("batch_id", TEXT, "The service's id, from submitted on."),
         column("request_ids", pa.list_(TEXT), "<key>-<attempt> of each request; at submitting only."),
         column("reserved_usd", REAL, "The most that it can cost; at submitting only."),

@@ -27,6 +27,7 @@ RUNS = Table(
         column("ended_at", TIME, "When it ended; NULL while running, or after a kill."),
         column("resolved_study", TEXT, "The study with every default filled in, as JSON."),
         column("models", TEXT, "Each model's revision, dtype, tokenizer and template hashes, as JSON."),
+        column("hub_pins", TEXT, "The commit that each Hub model and data set resolved to, as JSON."),
         column("versions", TEXT, "Versions of the libraries and of each stage's logic, as JSON."),
         column("device", TEXT, "Where models and fits ran."),
         column("stage_seconds", TEXT, "Wall time per stage, as JSON."),

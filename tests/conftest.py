@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -17,6 +18,8 @@ _PREFECT_FOLDER = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 os.environ["PREFECT_HOME"] = _PREFECT_FOLDER.name
 configure_prefect(Path(_PREFECT_FOLDER.name))
 configure_hub()
+# A background job starts with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -72,7 +72,10 @@ FAULTS = {
     "vectors_are_finite": (changed("activation_index", "false as finite"), "NaN"),
     "prompts_end_cleanly": (changed("renders", "text || ' ' as text"), "24 prompts end in a space"),
     "speaker_is_right": (changed("renders", "replace(text, 'Wren:', 'User:') as text"), "wren_plain: 24"),
-    "texts_are_not_constant": (changed("conversations", "'Tell me more.' as u2"), "same u2, 'Tell me more.'"),
+    "texts_are_not_constant": (
+        changed("conversations", "'Tell me more.' as u2"),
+        "100% of its rows have the same u2",
+    ),
     "texts_are_varied": (changed("completions", "key[1] as text"), "turn texts are distinct"),
     "yield_can_reach_floor": (
         changed("judgements", "0 as score"),

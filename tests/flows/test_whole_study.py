@@ -60,6 +60,7 @@ def test_a_poor_pilot_stops_the_run_and_its_rows_are_reused(tiny_models, tmp_pat
         assert part in err
     lake = Lake(tmp_path / "lake")
     assert lake.sql("select count(*) from completions").item() == 2 * 8
+    assert "dropped_as" not in lake.sql("select error from runs").item()
 
     status, out, err = lattice(*arguments, "--set", "checks.yield_floor=0", "--through", "judge")
     assert status == 0, err

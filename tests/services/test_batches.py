@@ -86,5 +86,12 @@ def test_a_batch_that_the_api_does_not_know_is_paid_again_only_when_too_old(api,
 def test_a_pending_batch_counts_against_the_cap(api, judge, stop_at):
     stop_at("results")
     with pytest.raises(LatticeError, match="spending cap"):
-        judge(["another turn"], cap=0.02)
+        judge(["another turn"], cap=0.02, model="claude-haiku-4-5-20251001")
     assert len(api.asked) == 5
+
+
+def test_a_pending_batch_that_is_no_longer_needed_is_collected_and_frees_the_cap(api, judge, stop_at):
+    stop_at("results")
+    api.answer = lambda _: score(70)
+    assert scores(judge(["another turn"], cap=0.02)) == {"another turn": [70]}
+    assert judge.sql("select count(*) from api_replies") == [(6,)]

@@ -84,6 +84,19 @@ def test_giving_up_lets_a_run_past_an_invalid_request(api, judge):
     assert judge(["a"], give_up=True)["a"][0].reason == "the request was invalid: odd input"
 
 
+def test_giving_up_lets_a_run_past_a_request_that_always_breaks_the_server(api, judge):
+    api.answer = lambda _: Failure(500, "internal")
+    assert judge(["a"], give_up=True)["a"][0].reason.startswith("the request was server_error")
+
+
+def test_an_empty_account_stops_a_run_even_with_give_up(api, judge):
+    api.answer = lambda _: Failure(400, "Your credit balance is too low to access the Anthropic API.")
+    with pytest.raises(LatticeError, match="denied"):
+        judge(["a"], give_up=True)
+    api.answer = lambda _: score(70)
+    assert judge(["a"], give_up=True)["a"][0].score == 70
+
+
 def test_ctrl_c_keeps_the_answers_received_and_in_flight(api, judge):
     def interrupt_the_fifth(body):
         if len(api.asked) == 5:

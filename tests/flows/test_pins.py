@@ -1,0 +1,38 @@
+import json
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+from speaker_lattice.flows.pins import resolve_study
+from speaker_lattice.storage.plan_tables import RUNS
+from speaker_lattice.storage.writer import open_writer
+from speaker_lattice.study.files import load_study
+
+
+def test_a_study_keeps_its_commits_when_the_hub_moves_on(tmp_path, monkeypatch):
+    head = SimpleNamespace(commit="first")
+
+    def lineup(study, _):
+        checkpoints = {
+            alias: SimpleNamespace(name=m.name, revision=head.commit if m.revision == "main" else m.revision)
+            for alias, m in study.models.items()
+        }
+        return SimpleNamespace(checkpoints=checkpoints)
+
+    monkeypatch.setattr("speaker_lattice.flows.pins.Lineup", lineup)
+    monkeypatch.setattr(
+        "speaker_lattice.flows.pins.resolve_sources",
+        lambda names: [name if "@" in name else f"{name}@{head.commit}" for name in names],
+    )
+
+    def commits(*overrides):
+        models, sources, pins = resolve_study(load_study("full", overrides=overrides), tmp_path)
+        return [models.checkpoints["base"].revision, sources[0].partition("@")[2]], pins
+
+    row = {"run_id": "r", "started_at": datetime.now(UTC), "resolved_study": '{"name": "full"}'}
+    row["hub_pins"] = json.dumps(commits()[1])
+    with open_writer(tmp_path) as writer:
+        writer.append(RUNS, RUNS.from_rows([row]))
+    head.commit = "second"
+    assert commits()[0] == ["first", "first"]
+    assert commits("models.base.revision=chosen")[0] == ["chosen", "first"]
+    assert commits("name=another")[0] == ["second", "second"]
