@@ -31,7 +31,8 @@ def configure_prefect(root: Path) -> None:
         # At the default pace the server falls behind, and drops most task history when it exits.
         f"{_RECORDER}_BATCH_SIZE": "200",
         f"{_RECORDER}_READ_BATCH_SIZE": "200",
-        f"{_RECORDER}_FLUSH_INTERVAL": "0.5",
+        # Prefect rounds this down to whole seconds, and at 0 its server spins on a core.
+        f"{_RECORDER}_FLUSH_INTERVAL": "1",
         # Failures reach the terminal as our own messages; Prefect's logs still go to its server.
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     }
