@@ -64,7 +64,7 @@ def test_a_new_layer_captures_and_fits_that_layer_alone(rerun):
 
 
 def test_a_new_temperature_regenerates_but_keeps_the_sample(rerun):
-    new, _ = rerun("--set", "generation.temperature=1.5")
+    new, _ = rerun("--set", "generation.temperature=1.5", "--through", "generate")
     assert new["completions"] == 48
     assert "conversations" not in new
 
