@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import LatticeError
+from ...hashing import file_checksum
 from .formats import KNOWN_SUFFIXES, corpus_suffix
 from .hub import HUB_PREFIX, HubDataset
 
@@ -102,7 +103,6 @@ def _storable(name: str) -> str:
 
 def _file_digest(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_checksum(path)
     except OSError as error:
         raise LatticeError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from None
