@@ -1,4 +1,4 @@
-"""One function per command. Its docstring is its help."""
+"""The commands that prepare and run a study."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -6,6 +6,44 @@ from pathlib import Path
 from ..errors import LatticeError
 from ..flows.environment import configure_hub, configure_prefect
 from ..storage.location import lake_path
+from .parsing import Commands
+
+STAGES = ("corpus", "render", "pilot", "generate", "judge", "capture", "fit")
+
+
+def declare(commands: Commands) -> None:
+    running, planning = commands.add(run, lake=True), commands.add(plan, lake=True)
+    previewing = commands.add(preview)
+    for sub in (running, planning, previewing):
+        sub.add_argument(
+            "study",
+            metavar="STUDY",
+            help="a TOML file, or a bundled name: demo, small, full, controls or user-turns",
+        )
+        sub.add_argument(
+            "--corpus", metavar="FILE", action="append", default=[], help="use these conversations"
+        )
+    for sub in (running, planning):
+        sub.add_argument("--size", metavar="N", type=int, help="how many conversations to keep")
+    planning.add_argument("--format", choices=("table", "csv", "json"), default="table")
+    running.add_argument("--through", choices=STAGES, default="fit", help="stop after this stage")
+
+    fitting = commands.add(fit, lake=True)
+    fitting.add_argument("folder", metavar="DIR", help="holds <model>/<condition>.npz")
+    for sub in (running, planning, previewing, fitting):
+        sub.add_argument(
+            "--set", metavar="KEY=VALUE", action="append", default=[], help="a study key, as TOML"
+        )
+
+    sub = commands.add(init)
+    sub.add_argument("file", metavar="FILE", nargs="?", default="study.toml", help="default: study.toml")
+    sub.add_argument("--from", dest="template", metavar="NAME", default="demo", help="a bundled study")
+
+    sub = commands.add(corpus)
+    sub.add_argument("file", metavar="FILE")
+    sub.add_argument("--format", choices=("table", "json"), default="table")
+
+    commands.add(status, lake=True)
 
 
 def run(arguments: Namespace) -> None:
@@ -79,32 +117,8 @@ def preview(arguments: Namespace) -> None:
     show_preview(study)
 
 
-def sql(arguments: Namespace) -> None:
-    """Query the lake's tables and views."""
-    from ..sql.definitions import catalogue
-    from ..sql.lake import Lake
-    from .output import print_frame
-
-    lake = Lake(arguments.lake)
-    print_frame(lake.sql(arguments.query) if arguments.query else catalogue(), arguments.format)
-
-
 def status(arguments: Namespace) -> None:
     """Show how far each study has got, and its warnings."""
     from .summary import show_status
 
     show_status(lake_path(arguments.lake))
-
-
-def export(arguments: Namespace) -> None:
-    """Write a study's results as files."""
-    from ..sql.lake import Lake
-    from ..sql.maps import export_maps
-
-    lake = Lake(arguments.lake)
-    studies = lake.sql("select study from latest_runs order by started_at desc")["study"].to_list()
-    study = arguments.study or next(iter(studies), "")
-    if study not in studies:
-        raise LatticeError(f"The lake has no study {study!r}; it has {', '.join(studies) or 'none'}.")
-    for path in export_maps(lake, study, Path(arguments.folder)):
-        print(path)

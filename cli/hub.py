@@ -4,6 +4,17 @@ from argparse import Namespace
 
 from ..flows.environment import configure_hub
 from ..storage.location import lake_path
+from .parsing import Commands
+
+
+def declare(commands: Commands) -> None:
+    pushing, pulling = commands.add(push, lake=True), commands.add(pull, lake=True)
+    for sub in (pushing, pulling):
+        sub.add_argument("repository", metavar="REPO", help="owner/name")
+    pushing.add_argument("--study", metavar="NAME", help="needed if the lake has several")
+    pushing.add_argument("--with-text", action="store_true", help="include conversations, turns and reasons")
+    pushing.add_argument("--public", action="store_true", help="create a public repository, or push to one")
+    pulling.add_argument("--revision", metavar="R", help="a branch, tag or commit (default: main)")
 
 
 def push(arguments: Namespace) -> None:

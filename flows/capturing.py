@@ -11,7 +11,7 @@ from ..study.conditions import CellId
 from ..tasks.capture import capture_shard
 from .keys import capture_keys
 from .run import Run
-from .stages import compute_missing, with_keys
+from .shards import compute_missing, with_keys
 
 _SHARD_ROWS = 512
 

@@ -22,7 +22,8 @@ from .progress import progress, say
 from .record import Inputs, open_run
 from .run import Run
 from .server import start_prefect
-from .stages import run_stage, with_keys
+from .shards import with_keys
+from .stages import run_stage
 
 UNSTATED_LAYER = -1
 

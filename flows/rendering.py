@@ -14,7 +14,7 @@ from .cells import plan_cells
 from .keys import SAMPLE, prompt_keys, render_keys
 from .progress import say
 from .run import Run
-from .stages import compute_missing, with_keys
+from .shards import compute_missing, with_keys
 
 _SHARD_ROWS = 4096
 

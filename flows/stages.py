@@ -1,20 +1,16 @@
-"""What every stage has in common: a subflow, shards of missing rows, and a gate."""
+"""What every stage has in common: a subflow and a gate."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import UTC, datetime
 
-import polars as pl
-import pyarrow as pa
 from prefect import flow
 
 from ..errors import LatticeError
 from ..expectations.gates import GATES
 from ..expectations.validation import validate
 from ..storage.plan_tables import QUALITY_RESULTS
-from ..storage.table import Table
-from ..study.conditions import CellId
-from .progress import progress, say
+from .progress import say
 from .run import Run
 
 
@@ -32,36 +28,6 @@ def run_stage(run: Run, name: str, work: Callable[[], None]) -> None:
         stage()
     finally:
         run.stage_seconds[name] = round(time.monotonic() - started, 1)
-
-
-def compute_missing(
-    run: Run,
-    title: str,
-    table: Table,
-    wanted: Mapping[CellId, pl.DataFrame],
-    compute: Callable[[CellId, pl.DataFrame], pa.Table],
-    shard_rows: int,
-    stored: set[str] | None = None,
-) -> None:
-    """Compute and store, a shard at a time, the wanted rows whose key the table lacks."""
-    seen, missing = run.stored_keys(table) if stored is None else stored, {}
-    for cell, rows in wanted.items():
-        # Cells may want the same key, as all want one simulated turn; the first computes it.
-        rows = rows.unique("key", maintain_order=True)
-        missing[cell] = rows.filter(pl.Series([key not in seen for key in rows["key"]], dtype=pl.Boolean))
-        seen.update(rows["key"])
-    with progress(title, sum(map(len, missing.values()))) as advance:
-        for cell, rows in missing.items():
-            for shard in rows.iter_slices(shard_rows):
-                run.store([(table.name, compute(cell, shard))])
-                advance(len(shard))
-
-
-def with_keys(run: Run, stage: str, cell: CellId, rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    """Add a key column to the rows, and record it in the plan."""
-    rows = rows.with_columns(key=pl.Series(keys, dtype=pl.String))
-    run.plan(stage, cell, rows)
-    return rows
 
 
 def _pass_gate(run: Run, gate: str) -> None:

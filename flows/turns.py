@@ -16,7 +16,7 @@ from ..tasks.simulate import simulate_shard
 from .keys import completion_keys, sampling_seeds, verdict_keys
 from .paid_turns import ask_judge, ask_simulator
 from .run import Run
-from .stages import compute_missing, with_keys
+from .shards import compute_missing, with_keys
 
 _BATCHES_PER_SHARD = 2
 _JUDGE_SHARD_ROWS = 4096

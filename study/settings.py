@@ -1,4 +1,4 @@
-"""The [corpus], [capture] and [checks] tables."""
+"""The [corpus] and [capture] tables."""
 
 from typing import Annotated
 
@@ -23,9 +23,3 @@ class CaptureSettings(Section):
     layers: Layers = []
     slots: Slots = ["prefix", "context", "turn_end", "turn_mean"]
     batch_tokens: int | None = Field(default=None, ge=1)
-
-
-class CheckSettings(Section):
-    yield_floor: float = Field(default=0.8, ge=0, le=1)
-    pilot_rows: int = Field(default=32, ge=1)
-    controls: list[str] = []

@@ -6,12 +6,13 @@ from typing import Any, Self, get_args
 from pydantic import Field, field_validator, model_validator
 
 from ..errors import LatticeError
+from .check_settings import CheckSettings
 from .conditions import CellId, Condition, Framing, Identity, Slot, built_in, split_condition
 from .fit_settings import FitPlan
 from .judge_settings import JudgeSettings, SimulatorSettings, SpendingSettings
 from .model_settings import GenerationSettings, ModelSettings
 from .section import Section, suggestion
-from .settings import CaptureSettings, CheckSettings, CorpusSettings
+from .settings import CaptureSettings, CorpusSettings
 
 MAX_CONDITIONS = 1000
 

@@ -1,0 +1,29 @@
+"""How a command is declared."""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import NoReturn
+
+_LAKE_HELP = "the lake's folder (default: $LATTICE_LAKE, or ./lake)"
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"lattice: {message}; see `{self.prog} --help`.\n")
+
+
+class Commands:
+    def __init__(self) -> None:
+        self.parser = _Parser(
+            prog="lattice", description="Does a model keep its context-to-answer map across speakers?"
+        )
+        self.parser.add_argument("--lake", metavar="DIR", help=_LAKE_HELP)
+        self._subparsers = self.parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def add(self, action: Callable[[Namespace], None], *, lake: bool = False) -> ArgumentParser:
+        """The function's name is the command's, and its docstring is the help."""
+        sub = self._subparsers.add_parser(action.__name__, help=action.__doc__, description=action.__doc__)
+        sub.set_defaults(action=action)
+        if lake:
+            sub.add_argument("--lake", metavar="DIR", default=SUPPRESS, help=_LAKE_HELP)
+        return sub
