@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from ..errors import LatticeError
 from .check_settings import CheckSettings
+from .cluster_settings import ClusterSettings
 from .conditions import CellId, Condition, Framing, Identity, Slot, built_in, split_condition
 from .fit_settings import FitPlan
 from .judge_settings import JudgeSettings, SimulatorSettings, SpendingSettings
@@ -33,6 +34,7 @@ class Study(Section):
     capture: CaptureSettings = CaptureSettings()
     fit: FitPlan = FitPlan()
     checks: CheckSettings = CheckSettings()
+    cluster: ClusterSettings = ClusterSettings()
 
     @field_validator("identities", "framings", mode="before")
     @classmethod

@@ -1,0 +1,7 @@
+"""`lattice report`."""
+
+from .parsing import Commands
+
+
+def declare(commands: Commands) -> None:
+    pass

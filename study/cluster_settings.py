@@ -1,0 +1,7 @@
+"""The [cluster] table."""
+
+from .section import Section
+
+
+class ClusterSettings(Section):
+    pass
