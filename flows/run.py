@@ -70,10 +70,8 @@ class Run:
 
     def _new_rows(self, table: Table, rows: pa.Table) -> pa.Table:
         key = ", ".join(f'"{name}"' for name in table.unique)
-        with Snapshot(self.root) as lake:
-            lake.connection.register(
-                "offered", rows.select(table.unique).append_column("place", pa.arange(0, len(rows)))
-            )
+        offered = rows.select(table.unique).append_column("place", pa.arange(0, len(rows)))
+        with Snapshot(self.root) as lake, lake.offering(offered):
             query = (
                 f"select min(place) as place from offered anti join {table.name} using ({key}) group by {key}"
             )

@@ -2,18 +2,27 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 
 from ..errors import LatticeError
 from ..storage.catalogue import TABLES
-from ..storage.folder import check_lake, live_files
+from ..storage.folder import check_lake
 from ..storage.location import lake_path
+from .database import Database
 from .definitions import view_definitions
+
+_LISTS_CATALOGUE = re.compile(r"\b(show|describe|pragma|duckdb_\w+|information_schema|pg_\w+|sqlite_\w+)\b")
+# The last snapshot's database, for the next one on that lake. Only one snapshot holds it at a time.
+_idle: deque[Database] = deque(maxlen=1)
 
 
 class Lake:
@@ -30,52 +39,80 @@ class Lake:
 
 
 class Snapshot:
-    """An in-memory database that declares each table and view when a query first names it."""
+    """Sees each table as it was when one of its queries first needed it."""
 
     def __init__(self, root: Path) -> None:
-        self._root = root
-        self._declared: set[str] = set()
-        self.connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-        self.connection.execute("set enable_progress_bar = false; set python_enable_replacements = false")
+        self._database = _take_database(root.absolute())
+        self._current: set[str] = set()
+        self._is_reusable = True
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.connection.close()
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if self._is_reusable and not failure:
+            _idle.append(self._database)
+        else:
+            self._database.connection.close()
+
+    @property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        """For what `sql` cannot do. `declare` the tables and views first."""
+        self._is_reusable = False
+        return self._database.connection
 
     def sql(self, query: str, parameters: Mapping[str, Any] | None = None) -> pl.DataFrame:
         used = {name: value for name, value in (parameters or {}).items() if f"${name}" in query}
-        try:
-            # A query that names nothing of ours may be listing the catalogue, or have a typo to correct.
-            for name in _names_in(query) or [*TABLES, *view_definitions()]:
+        with _one_line_errors():
+            names = _names_in(query)
+            database = self._database
+            if not names and _LISTS_CATALOGUE.search(query.lower()) and self._is_reusable:
+                database = Database(None)
+                for name in _names():
+                    database.declare(name, set())
+            statements = database.connection.extract_statements(query)
+            self._is_reusable &= all(each.type == duckdb.StatementType.SELECT for each in statements)
+            for name in names:
                 self.declare(name)
-            result = self.connection.sql(query, params=used or None)
+            result = database.connection.sql(query, params=used or None)
             return pl.DataFrame() if result is None else result.pl()
-        except duckdb.Error as error:
-            raise LatticeError(" ".join(str(error).partition("\n\nLINE")[0].split())) from error
 
     def declare(self, name: str) -> None:
-        if name in self._declared:
-            return
-        self._declared.add(name)
-        definition = self._table_definition(name) if name in TABLES else view_definitions()[name]
-        for needed in _names_in(" ".join(re.findall(r"\b(?:from|join)\s+(\w+)", definition))):
-            self.declare(needed)
-        self.connection.execute(f"create view {name} as {definition}")
+        self._database.declare(name, self._current)
 
-    def _table_definition(self, name: str) -> str:
-        # The empty relation supplies columns that older files lack.
-        empty = self.connection.from_arrow(TABLES[name].schema.empty_table())
-        nulls = ", ".join(
-            f'null::{kind} as "{column}"' for column, kind in zip(empty.columns, empty.types, strict=True)
-        )
-        definition = f"select {nulls} where false"
-        if files := live_files(self._root, name):
-            listed = ", ".join("'" + re.sub(r"[*?]", r"[\g<0>]", f).replace("'", "''") + "'" for f in files)
-            options = "union_by_name = true, hive_partitioning = false"
-            definition += f" union all by name select * from read_parquet([{listed}], {options})"
-        return definition
+    @contextmanager
+    def offering(self, rows: pa.Table) -> Iterator[None]:
+        """Meanwhile queries can read the rows as `offered`."""
+        self._database.connection.register("offered", rows)
+        try:
+            yield
+        finally:
+            self._database.connection.unregister("offered")
+
+
+def _take_database(root: Path) -> Database:
+    try:
+        database = _idle.pop()
+    except IndexError:
+        return Database(root)
+    return database if database.root == root else Database(root)
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        message = " ".join(str(error).partition("\n\nLINE")[0].split())
+        # DuckDB's own guess knows only the names declared so far.
+        if unknown := re.match(r'Catalog Error: Table with name "?(\w+)"? does not exist!', message):
+            guess = "".join(f' Did you mean "{name}"?' for name in get_close_matches(unknown[1], _names(), 1))
+            message = f"{unknown[0]}{guess} `lattice sql` lists the tables and views."
+        raise LatticeError(message) from error
+
+
+def _names() -> list[str]:
+    return [*TABLES, *view_definitions()]
 
 
 def _names_in(text: str) -> list[str]:

@@ -47,10 +47,20 @@ def check_lake(root: Path) -> None:
         )
 
 
+def log_state(root: Path, table: str) -> tuple[str, int, int] | None:
+    """Changes with every commit, and costs far less to read than the log. None before the first commit."""
+    log = root / table / "_delta_log"
+    commits = [path.name for path in log.glob("*.json")]
+    if not commits:
+        return None
+    latest = (log / max(commits)).stat()
+    return max(commits), latest.st_mtime_ns, latest.st_ino
+
+
 def live_files(root: Path, table: str) -> list[str]:
     """The Parquet files of the table's latest commit. A glob would also find dead ones."""
     folder = root / table
-    if not any((folder / "_delta_log").glob("*.json")):
+    if not log_state(root, table):
         return []
     # Only the name is taken from the URI, whose folder part is percent-encoded.
     return [str(folder / uri.rpartition("/")[2]) for uri in DeltaTable(folder).file_uris()]

@@ -1,0 +1,103 @@
+"""An in-memory DuckDB database that mirrors a lake, redoing only what a commit has changed.
+
+Planning a query through nested views and many Parquet files costs far more than running it on a small lake.
+So a small table is copied into memory, and a view whose inputs are all in memory is computed once and kept.
+Large tables stay on disk, and the views over them stay views, which read only what a query needs.
+"""
+
+import os
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from ..storage.catalogue import TABLES
+from ..storage.folder import live_files, log_state
+from .definitions import empty_definition, view_definitions, view_inputs
+
+_SMALL_TABLE_BYTES = 4_000_000
+# Short however large the lake, and read by many other views, so always kept.
+_SUMMARIES = ("arm_validity", "cell_digest", "pair_digest", "headline")
+
+
+def connect(path: str | Path = ":memory:") -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(path, config={"autoinstall_known_extensions": False})
+    connection.execute("set enable_progress_bar = false; set python_enable_replacements = false")
+    return connection
+
+
+def quoted(text: str | Path) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+@dataclass(frozen=True)
+class _Declared:
+    state: Hashable  # of a table's log, or of a view's inputs
+    in_memory: bool
+    files: frozenset[str] = frozenset()
+
+
+class Database:
+    def __init__(self, root: Path | None) -> None:
+        """With no `root`, every table is empty."""
+        self.root = root
+        self.connection = connect()
+        # Queries see views of the copies, so none can change them.
+        self.connection.execute("attach ':memory:' as kept (hidden true)")
+        self._declared: dict[str, _Declared] = {}
+
+    def declare(self, name: str, current: set[str]) -> None:
+        """Bring a table or view up to date. Those in `current` are taken to be so, and it joins them."""
+        if name in current:
+            return
+        if name in TABLES:
+            self._declare_table(name)
+        else:
+            for needed in view_inputs(name):
+                self.declare(needed, current)
+            self._declare_view(name)
+        current.add(name)
+
+    def _declare_table(self, name: str) -> None:
+        state, before = self.root and log_state(self.root, name), self._declared.get(name)
+        if before and before.state == state:
+            return
+        files = live_files(self.root, name) if self.root and state else []
+        is_small = sum(map(os.path.getsize, files)) <= _SMALL_TABLE_BYTES
+        if is_small and before and before.in_memory and before.files.issubset(files):
+            if added := [file for file in files if file not in before.files]:
+                self.connection.execute(f"insert into kept.{name} by name {_table_rows(name, added)}")
+        else:
+            self._define(name, _table_rows(name, files), is_small)
+        self._declared[name] = _Declared(state, is_small, frozenset(files))
+
+    def _declare_view(self, name: str) -> None:
+        inputs = [self._declared[needed] for needed in view_inputs(name)]
+        state, before = tuple(declared.state for declared in inputs), self._declared.get(name)
+        if before and before.state == state:
+            return
+        in_memory = name in _SUMMARIES or all(declared.in_memory for declared in inputs)
+        if in_memory or not before or before.in_memory:
+            self._define(name, view_definitions()[name], in_memory)
+        self._declared[name] = _Declared(state, in_memory)
+
+    def _define(self, name: str, definition: str, in_memory: bool) -> None:
+        before = self._declared.pop(name, None)
+        if not in_memory:
+            self.connection.execute(f"create or replace view {name} as {definition}")
+            self.connection.execute(f"drop table if exists kept.{name}")
+            return
+        self.connection.execute(f"create or replace table kept.{name} as {definition}")
+        if not (before and before.in_memory):
+            self.connection.execute(f"create or replace view {name} as from kept.{name}")
+
+
+def _table_rows(name: str, files: list[str]) -> str:
+    """The empty half supplies the columns that older files lack."""
+    if not files:
+        return empty_definition(name)
+    listed = ", ".join(quoted(re.sub(r"[*?]", r"[\g<0>]", file)) for file in files)
+    options = "union_by_name = true, hive_partitioning = false"
+    return f"{empty_definition(name)} union all by name select * from read_parquet([{listed}], {options})"
