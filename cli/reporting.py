@@ -1,7 +1,48 @@
 """`lattice report`."""
 
+from argparse import Namespace
+from pathlib import Path
+
+from ..errors import LatticeError
 from .parsing import Commands
+
+_FORMATS = ("svg", "png", "pdf")
 
 
 def declare(commands: Commands) -> None:
-    pass
+    sub = commands.add(report, lake=True)
+    sub.add_argument("--out", metavar="DIR", type=Path, help="default: reports/<study> in the lake")
+    sub.add_argument("--study", metavar="NAME", help="default: the one that ran last")
+    sub.add_argument(
+        "--figures",
+        nargs="*",
+        choices=_FORMATS,
+        metavar="FORMAT",
+        help="also write each figure as svg, png or pdf; with none named, as all three",
+    )
+    sub.add_argument(
+        "--reading",
+        metavar="N",
+        type=int,
+        default=1,
+        help="the figures' reading, numbered as in the page's menu",
+    )
+
+
+def report(arguments: Namespace) -> None:
+    """Write a study's report: one HTML file that works offline."""
+    from ..report.page import write_report
+    from ..sql.lake import Lake
+
+    lake = Lake(arguments.lake)
+    study = arguments.study
+    if study is None:
+        latest = lake.sql("select study from latest_runs order by started_at desc limit 1")
+        if latest.is_empty():
+            raise LatticeError(f"The lake at {lake.path} has no runs to report on: run a study first.")
+        study = latest.item()
+    formats = _FORMATS if arguments.figures == [] else arguments.figures or ()
+    path = write_report(lake.path, study, arguments.out, formats=formats, reading=arguments.reading)
+    print(path)
+    if formats:
+        print(path.with_name("figures"))

@@ -1,0 +1,72 @@
+"""One model against another, such as base against instruct."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from .charts import count_grid, panels
+from .exhibit import DOUBTFUL, KEY, WITHIN_MODEL, Exhibit, Section
+from .ladder import SQUARE, squares
+from .style import in_order
+
+
+def _draw_transfer(rows: pl.DataFrame) -> Any:
+    x = alt.X("target:N", title=None, scale=alt.Scale(domain=in_order(rows["target"]))).axis(labelAngle=-40)
+    layers = squares(rows, x, alt.Y("direction:N", title=None))
+    return panels(*layers, width=alt.Step(34), height=alt.Step(26), columns=1)
+
+
+BETWEEN_MODELS = Section(
+    "models",
+    "Between the models",
+    "Whether a condition's map carries from one model to the other, and whether the models need the same "
+    "corrections.",
+    lambda outline: outline.has("battery", "ladder") and len(outline.models) > 1,
+    [
+        Exhibit(
+            "between_models",
+            "The rung that carries each condition's map to the other model",
+            "Read as the heat map above. Each model may have written its own turns.",
+            f"""
+            select {KEY}, arm || ' arm' as panel, source, target,
+                source_model || ' → ' || target_model as direction,
+                {SQUARE}
+            from pair_digest where study = $study and pair_class = 'cross_model'""",
+            _draw_transfer,
+        ),
+        Exhibit(
+            "model_against_model",
+            "Each pair's rung in one model against the other",
+            "Counts of pairs that are informative in both models, less those whose ceiling may be zero; "
+            "× is unreconciled. The dark diagonal is agreement.",
+            f"""
+            with rungs as (
+                select *, coalesce(rung::text, '×') as sign from pair_digest
+                where {WITHIN_MODEL} and informative and not is_control and not {DOUBTFUL}
+            )
+            select {KEY},
+                one.target_model || ' against ' || other.target_model || ', ' || arm || ' arm' as panel,
+                one.sign as first_model, other.sign as second_model, count(*) as pairs
+            from rungs as one
+            join rungs as other using ({KEY}, source, target, source_seed, target_seed, arm)
+            where one.target_model < other.target_model group by all""",
+            lambda rows: count_grid(
+                rows,
+                ("second_model", "rung in the second model"),
+                ("first_model", "rung in the first model"),
+                list("123456789×"),
+                step=24,
+            ),
+        ),
+        Exhibit(
+            "rung_parity",
+            "Agreement between arms and between models",
+            "Parity is the share of informative pairs within one rung of each other, or unreconciled in both.",
+            f"""
+            select {KEY}, model || ', ' || arm as one, other_model || ', ' || other_arm as other,
+                pairs, within_one_rung as "within one rung", both_unreconciled as "both unreconciled", parity
+            from rung_parity where study = $study order by compared, one, other""",
+        ),
+    ],
+)

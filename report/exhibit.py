@@ -1,0 +1,51 @@
+"""What a section of the report is made of."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from .outline import KEY_COLUMNS, Outline
+
+# Pieces of SQL that many exhibits share.
+KEY = ", ".join(KEY_COLUMNS)
+PANEL = "target_model || ', ' || arm || ' arm' as panel"
+WITHIN_MODEL = "study = $study and source_model = target_model"
+PAIR = "source || ' → ' || target as pair"
+DOUBTFUL = "coalesce(ceiling_low <= 0, false)"
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A figure, or without `draw` a table.
+
+    `query` gives the rows of every reading, and the page shows those whose key columns match the chosen one.
+    `draw` sees them all, to settle orders and legends, and returns an Altair chart without data.
+    """
+
+    name: str
+    title: str
+    caption: str
+    query: str
+    draw: Callable[[pl.DataFrame], Any] | None = None
+    applies: Callable[[Outline], bool] = lambda outline: True
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    introduction: str
+    applies: Callable[[Outline], bool]
+    exhibits: Sequence[Exhibit]
+
+
+def ran(battery: str) -> Callable[[Outline], bool]:
+    return lambda outline: outline.has("battery", battery)
+
+
+def as_typed(query: str, study: str) -> str:
+    """The query as a reader would give it to `lattice sql`."""
+    return textwrap.dedent(query).strip().replace("$study", "'" + study.replace("'", "''") + "'")

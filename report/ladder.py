@@ -1,0 +1,192 @@
+"""The ladder's figures."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from .charts import RECOVERY, ROWS, against, bar_line, clamped, mark, panels, tallies, tips
+from .exhibit import DOUBTFUL, KEY, PAIR, PANEL, WITHIN_MODEL, Exhibit, Section, ran
+from .style import (
+    BLUE,
+    FAINT,
+    INK,
+    ORANGE,
+    PAIR_CLASSES,
+    PALE_BLUE,
+    PALE_GREY,
+    PALE_PURPLE,
+    SKY,
+    colours,
+    in_order,
+    series,
+)
+
+_OUTCOMES = {
+    "1–4  means only": BLUE,
+    "5–6  scale or rotation": SKY,
+    "7–9  learned maps": PALE_BLUE,
+    "×  unreconciled": ORANGE,
+    "ceiling may be zero": PALE_GREY,
+    "–  no ceiling": FAINT,
+    "!  invalid arm": PALE_PURPLE,
+    "?  too few rows": "#FBF8D5",
+}
+OUTCOME = f"""case
+                    when status = 'too_few_rows' then '?  too few rows'
+                    when status = 'invalid_arm' then '!  invalid arm'
+                    when status = 'no_ceiling' then '–  no ceiling'
+                    when {DOUBTFUL} then 'ceiling may be zero'
+                    when rung is null then '×  unreconciled'
+                    when rung <= 4 then '1–4  means only'
+                    when rung <= 6 then '5–6  scale or rotation'
+                    else '7–9  learned maps'
+                end as outcome"""
+SQUARE = f"""pair_class, status, rung, n, ceiling, recovery_4, recovery_9, rung_clears_null, is_control,
+                {OUTCOME},
+                if(informative, coalesce(rung::text, '×') || if(not rung_clears_null, '*', ''), outcome[1])
+                    as sign"""
+_READABLE = f"{WITHIN_MODEL} and informative and not is_control"
+
+
+def squares(rows: pl.DataFrame, x: Any, y: Any) -> list[Any]:
+    """Layers that draw each pair as a square with its rung in it."""
+    details = ("pair_class", "status", "rung", "n", "ceiling", "recovery_4", "recovery_9", "rung_clears_null")
+    square = mark().encode(x=x, y=y, tooltip=tips(rows, "source", "target", *details, "is_control"))
+    is_dark = alt.when(alt.FieldEqualPredicate(field="outcome", equal=next(iter(_OUTCOMES))))
+    return [
+        square.mark_rect(stroke="white", strokeWidth=1.5).encode(
+            color=colours("outcome", _OUTCOMES, rows["outcome"], columns=4, symbolStrokeColor=PALE_GREY)
+        ),
+        square.mark_text().encode(
+            text="sign:N", color=is_dark.then(alt.value("white")).otherwise(alt.value(INK))
+        ),
+    ]
+
+
+def _draw_heat_map(rows: pl.DataFrame) -> Any:
+    conditions = in_order([*rows["source"], *rows["target"]])
+    scale, step = alt.Scale(domain=conditions), alt.Step(max(18, min(40, 380 // len(conditions))))
+    x = alt.X("target:N", title="target: whose turns are predicted", scale=scale)
+    y = alt.Y("source:N", title="source: whose map is used", scale=scale)
+    lines = {"grid": True, "tickBand": "extent"}
+    layers = squares(rows, x.axis(labelAngle=-55, **lines), y.axis(**lines))
+    return panels(*layers, width=step, height=step, columns=2)
+
+
+def _draw_curves(rows: pl.DataFrame) -> Any:
+    scale = clamped(RECOVERY)
+    rung = alt.X("ladder_rung:O", title="rung", axis=alt.Axis(labelAngle=0))
+    base = mark().encode(x=rung, color=colours("arm", series(rows["arm"], "context arm", "prefix arm")))
+    null = base.mark_area(opacity=0.16).encode(
+        y=alt.Y("null_high:Q", title="median recovery", scale=scale), y2=alt.datum(RECOVERY[0])
+    )
+    curve = base.mark_line(point=alt.OverlayMarkDef(size=24), strokeWidth=1.75).encode(
+        y=alt.Y("recovery:Q", title="median recovery", scale=scale),
+        tooltip=tips(rows, "pair_class", "arm", "ladder_rung", "pairs", "recovery", "null_high"),
+    )
+    width = min(240, 800 // rows["pair_class"].n_unique())
+    layers = alt.layer(null, bar_line("y"), curve, data=alt.NamedData(ROWS))
+    return layers.properties(width=width, height=160).facet(
+        row=alt.Row("model:N", title=None),
+        column=alt.Column("pair_class:N", title=None, sort=list(PAIR_CLASSES)),
+        spacing=14,
+    )
+
+
+LADDER = Section(
+    "ladder",
+    "The ladder",
+    "Nine corrections, weakest first, try to carry a source's map to a target: none (1), offsets and means "
+    "(2–4), a scale (5), a rotation (6), and a learned map on the context side (7), the answer side (8) or "
+    "both (9). A pair's rung is the first that recovers 90% of the target's ceiling.",
+    ran("ladder"),
+    [
+        Exhibit(
+            "rung_heat_map",
+            "The rung that reconciles each pair",
+            "Read a row's map carried to a column's turns. Darker blue needed less correction; orange was "
+            "reconciled by none. A star marks a rung that does no better than a shuffled source map. Empty "
+            "squares were not compared.",
+            f"""
+            select {KEY}, {PANEL}, source, target,
+                {SQUARE}
+            from pair_digest where {WITHIN_MODEL} and source <> target""",
+            _draw_heat_map,
+        ),
+        Exhibit(
+            "rungs_by_class",
+            "Rungs by what the two conditions differ in",
+            "Every directed pair, counted once. Identity pairs differ in the speaker, framing pairs in the "
+            "framing, crossed pairs in both, and provenance pairs in who wrote the user's turn.",
+            f"""
+            select {KEY}, {PANEL}, pair_class,
+                {OUTCOME},
+                count(*) as pairs
+            from pair_digest where {WITHIN_MODEL} and not is_control group by all""",
+            lambda rows: tallies(rows, "pair_class", list(PAIR_CLASSES), _OUTCOMES),
+        ),
+        Exhibit(
+            "recovery_curves",
+            "Recovery up the ladder, over its null",
+            "Lines are medians over informative pairs, less those whose ceiling may be zero. Shading reaches "
+            "the median of what a shuffled source map earns: its 97.5th percentile on the first fold, as a "
+            "share of the ceiling. A line inside its shading shows the correction's capacity, not transfer.",
+            f"""
+            select {KEY}, target_model as model, arm || ' arm' as arm,
+                pair_digest.pair_class, ladder_rung, count(*) as pairs,
+                median(recovery) as recovery, median(null_high / ceiling) as null_high
+            from pair_digest join rung_digest using (study, {KEY},
+                source_model, target_model, source, target, source_seed, target_seed, arm)
+            where {_READABLE} and not {DOUBTFUL}
+            group by all""",
+            _draw_curves,
+        ),
+        Exhibit(
+            "context_against_answer",
+            "Context side against answer side",
+            "A dot is an informative pair, grey if its ceiling may be zero. Above the diagonal a map learned "
+            "on the answer side recovers more, so the change lies more in how turns are represented than in "
+            "how contexts are. Values beyond the axes sit at their edges.",
+            f"""
+            select {KEY}, {PANEL}, {PAIR},
+                pair_class, n, recovery_7, recovery_8, {DOUBTFUL} as doubtful
+            from pair_digest where {_READABLE}""",
+            lambda rows: against(
+                rows,
+                ("recovery_7", "context side (rung 7)"),
+                ("recovery_8", "answer side (rung 8)"),
+                *("pair", "pair_class", "n"),
+                domain=RECOVERY,
+            ),
+        ),
+        Exhibit(
+            "forward_against_reverse",
+            "Forward against reverse",
+            "A dot is two conditions, informative both ways, with their recovery at rung 9. Forward is into "
+            "assistant_chat, or else into the name that sorts first. Far from the diagonal, one condition's "
+            "map serves the other better than the other way round.",
+            f"""
+            with directed as (
+                select *, (target <> 'assistant_chat', target, target_seed)
+                        < (source <> 'assistant_chat', source, source_seed) as is_forward,
+                    list_sort([(source, source_seed), (target, target_seed)]) as ends
+                from pair_digest where {_READABLE}
+            )
+            select {KEY}, {PANEL}, pair_class,
+                max(source || ' → ' || target) filter (is_forward) as forward_pair,
+                max(recovery_9) filter (is_forward) as forward,
+                max(recovery_9) filter (not is_forward) as reverse,
+                bool_or({DOUBTFUL}) as doubtful
+            from directed
+            group by {KEY}, panel, pair_class, ends having count(*) = 2""",
+            lambda rows: against(
+                rows,
+                ("forward", "forward, rung 9"),
+                ("reverse", "reverse, rung 9"),
+                *("forward_pair", "pair_class"),
+                domain=RECOVERY,
+            ),
+        ),
+    ],
+)

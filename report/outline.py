@@ -1,0 +1,106 @@
+"""What a study holds, and which of its readings leads. Nothing here looks at a result."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from .source import Source
+
+KEY_COLUMNS = ("settings_id", "layer", "target_slot", "basis", "subset")
+
+_PLANNED = """select distinct settings_id, layer, target_slot, basis, subset, battery, arm,
+        coalesce(variant, 'main') as variant, lambda_low, lambda_high, lambda_count, fit_settings.rows
+    from units left join fit_settings using (study, settings_id) where study = $study"""
+_CELLS = "from cells where study = $study order by model, condition, seed"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The units that may be counted together."""
+
+    key: dict[str, Any]
+    label: str
+
+    def select(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A frame follows the reading in whichever key columns it has."""
+        shared = {name: value for name, value in self.key.items() if name in rows.columns}
+        return rows.filter(**shared).drop(*shared) if shared else rows
+
+
+@dataclass(frozen=True)
+class Outline:
+    run: dict[str, Any]
+    cells: pl.DataFrame
+    planned: pl.DataFrame
+    readings: list[Reading]  # these three with the leading one first
+    models: list[str]
+    arms: list[str]
+
+    def has(self, column: str, *values: str) -> bool:
+        """Whether some planned unit or cell has one of the values in that column."""
+        rows = self.planned if column in self.planned.columns else self.cells
+        return not set(values).isdisjoint(rows[column])
+
+    def count(self, *columns: str) -> int:
+        return self.planned.n_unique(columns)
+
+    @property
+    def has_turns(self) -> bool:
+        return bool(set(self.cells["turn_source"]) - {"imported"})
+
+
+def read_outline(source: Source) -> Outline:
+    run = source.rows("from latest_runs where study = $study").row(0, named=True)
+    cells, planned = source.rows(_CELLS), source.rows(_PLANNED)
+    targets = [slot for slots in cells["target_slots"].to_list() for slot in slots or ()]
+    return Outline(
+        run,
+        cells,
+        planned,
+        _readings(planned, [*targets, "turn_end", "turn_mean"]) or [Reading({}, "nothing fitted")],
+        preferring(["instruct"], cells["model"]),
+        preferring(["context", "prefix"], planned["arm"]),
+    )
+
+
+def preferring(first: Sequence[str], names: Iterable[str]) -> list[str]:
+    """The distinct names: those of `first` in its order, then the rest alphabetically."""
+    return sorted(set(names), key=lambda name: (_place(name, first), name))
+
+
+def _place(name: str, order: Sequence[str]) -> int:
+    return order.index(name) if name in order else len(order)
+
+
+def _readings(planned: pl.DataFrame, targets: Sequence[str]) -> list[Reading]:
+    found = planned.group_by(*KEY_COLUMNS, "variant").agg(has_pairs=(pl.col("battery") != "cell").any())
+    layers = sorted(set(found["layer"]))
+
+    def order(row: dict[str, Any]) -> tuple[Any, ...]:
+        return (
+            not row["has_pairs"],
+            (row["variant"] != "main", row["variant"]),
+            (row["subset"] != "all", row["subset"]),
+            row["basis"] != "ambient",
+            (_place(row["target_slot"], targets), row["target_slot"]),
+            (row["layer"] != layers[len(layers) // 2], row["layer"]),
+            row["settings_id"],
+        )
+
+    return [
+        Reading({name: row[name] for name in KEY_COLUMNS}, _label(row))
+        for row in sorted(found.iter_rows(named=True), key=order)
+    ]
+
+
+def _label(row: dict[str, Any]) -> str:
+    parts = {
+        f"layer {row['layer']}": row["layer"] != -1,
+        f"target {row['target_slot']}": True,
+        f"{row['basis']} basis": row["basis"] != "ambient",
+        f"subset {row['subset']}": row["subset"] != "all",
+        f"variant {row['variant']}": row["variant"] != "main",
+    }
+    return ", ".join(text for text, is_said in parts.items() if is_said)

@@ -1,0 +1,46 @@
+"""What the checks found, and what else a reader must know before trusting the page."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from .outline import Outline
+from .source import Source
+
+_RESULTS = """select expectation, gate, blocking, passed, failures, message, examples, checked_at
+    from quality_results join runs using (run_id) join latest_runs using (plan_id)
+    where latest_runs.study = $study
+    qualify row_number() over (partition by expectation order by checked_at desc) = 1
+    order by passed, not blocking, expectation"""
+
+_PROGRESS = """select stage, sum(finished)::bigint as finished, sum(planned)::bigint as planned from (
+        select stage, finished, planned from row_coverage where study = $study
+        union all select battery || ' fits', finished, planned from coverage where study = $study
+    ) group by stage
+    order by list_position(['prompt', 'completion', 'judgement', 'render', 'capture', 'cell fits'], stage),
+        stage"""
+
+
+@dataclass(frozen=True)
+class Quality:
+    checks: list[dict[str, Any]]
+    progress: list[dict[str, Any]]  # of an unfinished run
+    caveats: list[str]
+
+    def failed(self, blocking: bool) -> list[dict[str, Any]]:
+        return [check for check in self.checks if not check["passed"] and bool(check["blocking"]) == blocking]
+
+
+def read_quality(source: Source, outline: Outline) -> Quality:
+    checks = source.rows(_RESULTS).to_dicts()
+    progress = [] if outline.run["run_finished"] else source.rows(_PROGRESS).to_dicts()
+    study = json.loads(outline.run["resolved_study"] or "{}")
+    files = study.get("corpus", {}).get("files", [])
+    caveats = {
+        "No quality check is on record for this study; lattice check runs them.": not checks,
+        "The conversations are the bundled, model-written ones, not real users' chats.": outline.has_turns
+        and any(str(file).endswith("demo_conversations.jsonl") for file in files),
+        "Turns were screened by a rule filter, which says nothing of their quality or fidelity to a "
+        "character.": outline.has_turns and study.get("judge", {}).get("backend") == "rules",
+    }
+    return Quality(checks, progress, [text for text, holds in caveats.items() if holds])
