@@ -62,7 +62,7 @@ BETWEEN_MODELS = Section(
         Exhibit(
             "rung_parity",
             "Agreement between arms and between models",
-            "Parity is the share of informative pairs within one rung of each other, or unreconciled in both.",
+            "Parity is the share of informative pairs within one rung, or unreconciled in both.",
             f"""
             select {KEY}, model || ', ' || arm as one, other_model || ', ' || other_arm as other,
                 pairs, within_one_rung as "within one rung", both_unreconciled as "both unreconciled", parity

@@ -57,7 +57,7 @@ COSINES = Section(
         Exhibit(
             "raw_against_aligned",
             "Raw against aligned cosine",
-            "A dot is a valid pair. The alignment is fitted on the rows that it is scored on, so noise scores "
+            "A dot is a valid pair. The alignment is fitted on the rows that score it, so noise scores "
             "high too: each grey tick is a pair's 97.5th percentile over shuffled pairings. Only the height "
             "above the ticks is evidence.",
             f"""

@@ -54,7 +54,8 @@ READOUT = Section(
             "can miss a readout that is shared by construction. Grey pairs decide nothing.",
             f"""
             select {KEY}, {PANEL},
-                replace(inverse, '_', ' ') as inverse, replace(verdict, '_', ' ') as outcome, count(*) as pairs
+                replace(inverse, '_', ' ') as inverse, replace(verdict, '_', ' ') as outcome,
+                count(*) as pairs
             from readout_verdicts where {VALID} and verdict is not null group by all""",
             lambda rows: tallies(rows, "inverse", list(_INVERSES), _VERDICTS),
         ),
