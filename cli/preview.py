@@ -11,6 +11,7 @@ from ..text.render import Render, Renderer
 from .output import visible
 
 _STAND_IN = "(The generated turn goes here.)"
+_REPLY_STAND_IN = "(The model's own first reply goes here.)"
 
 
 def show_preview(study: Study) -> None:
@@ -26,11 +27,15 @@ def show_preview(study: Study) -> None:
     u1, a1, u2 = ((turn or "").strip() for turn in (row.u1, row.a1, row.u2))
     print(visible(f"Conversation {row.id} of {row.corpus}. A slot's tokens are shown as ⟦slot: tokens⟧."))
     for cell, renderer in lineup.renderers.items():
-        turn = u2 if study.condition(cell.condition).identity.turn == "real_user" else _STAND_IN
-        render = renderer.with_turn(renderer.prompt(renderer.earlier_turns(u1, a1, u2)), turn)
+        if study.is_replicate(cell):
+            continue
+        condition = study.condition(cell.condition)
+        turn = _STAND_IN if condition.identity.is_generated else condition.identity.text or u2
+        reply = _REPLY_STAND_IN if condition.first_exchange == "rewritten" else a1
+        render = renderer.with_turn(renderer.prompt(renderer.earlier_turns(u1, reply, u2)), turn)
         note = "; the template takes no system message, so the header joins the first user turn"
         print(f"\n== {cell} ({len(render.token_ids)} tokens{note * renderer.layout.header_in_user_turn})")
-        print(_marked(renderer, render, study.captured_slots))
+        print(_marked(renderer, render, study.slots_of(cell)))
 
 
 def _marked(renderer: Renderer, render: Render, slots: list[str]) -> str:

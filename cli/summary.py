@@ -81,7 +81,7 @@ def show_status(root: Path) -> None:
             if run["error"]:
                 _paragraph(run["error"].partition("\n")[0], "  ")
             print_frame(lake.sql(_PROGRESS, run))
-            _show_warnings(lake, run["study"])
+            _show_warnings(lake, run["study"], run["error"] or "")
             print()
 
 
@@ -121,11 +121,11 @@ def _uniform(rows: pl.DataFrame, *columns: str) -> list[str]:
     return [name for name in columns if rows[name].n_unique() == 1]
 
 
-def _show_warnings(lake: Snapshot, study: str) -> None:
-    query = (
-        "select message from warnings where study = $study and not blocking order by checked_at, expectation"
-    )
-    messages = lake.sql(query, {"study": study})["message"]
+def _show_warnings(lake: Snapshot, study: str, already_shown: str = "") -> None:
+    query = """select if(blocking, 'Blocking: ', '') || message as message from warnings
+        where study = $study and not contains($shown, message)
+        order by not blocking, checked_at, expectation"""
+    messages = lake.sql(query, {"study": study, "shown": already_shown.partition("\n")[0]})["message"]
     if len(messages):
         print("\nWarnings")
     for message in messages:

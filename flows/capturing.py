@@ -30,15 +30,15 @@ def capture_vectors(run: Run, lineup: Lineup) -> None:
         """select key, list(distinct layer || ' ' || slot) as vectors from captured_vectors
         where study = $study group by key"""
     )
-    needed = {
-        f"{layer} {slot}": (layer, slot)
-        for layer, slot in product(run.study.captured_layers, run.study.captured_slots)
-    }
-    lacking = {key: needed.keys() - vectors for key, vectors in stored.iter_rows()}
+    held, lacking = dict(stored.iter_rows()), {}
+    for cell, rows in wanted.items():
+        needed = list(product(run.study.captured_layers, run.study.slots_of(cell)))
+        for key in rows["key"]:
+            lacking[key] = [pair for pair in needed if f"{pair[0]} {pair[1]}" not in held.get(key, ())]
 
     def capture_lacking(cell: CellId, shard: pl.DataFrame) -> pa.Table:
-        names = {name for key in shard["key"] for name in lacking.get(key, needed)}
-        layers, slots = sorted({needed[n][0] for n in names}), sorted({needed[n][1] for n in names})
+        pairs = {pair for key in shard["key"] for pair in lacking[key]}
+        layers, slots = sorted({layer for layer, _ in pairs}), sorted({slot for _, slot in pairs})
         return capture_shard(run.root, lineup, cell, shard, layers, slots)
 
     whole = {key for key, names in lacking.items() if not names}

@@ -11,6 +11,8 @@ from .run import Run
 def plan_cells(run: Run, cells: Mapping[CellId, dict[str, Any]]) -> None:
     """`cells` gives the columns that depend on where the vectors come from."""
     study = run.study
+    floor = [{"arm": arm, "target_slot": slot} for arm, slot in study.fit.floor_readings]
+    arms = dict.fromkeys([*study.fit.arms, *(reading["arm"] for reading in floor)])
     rows = [
         {
             "plan_id": run.plan_id,
@@ -19,7 +21,11 @@ def plan_cells(run: Run, cells: Mapping[CellId, dict[str, Any]]) -> None:
             "framing": cell.framing,
             "is_user": study.is_user(cell),
             "is_control": study.is_control(cell),
-            "control_arms": [arm for arm in study.fit.arms if study.is_control(cell, arm)],
+            "control_arms": [arm for arm in arms if study.is_control(cell, arm)],
+            "floor_readings": floor,
+            "is_replicate": study.is_replicate(cell),
+            "bridge": study.bridges[cell.framing].change if cell.framing in study.bridges else None,
+            "bridge_of": study.bridged_condition(cell.condition),
             "arms": study.fit.arms,
             "target_slots": study.fit.targets,
             **columns,

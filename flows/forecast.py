@@ -67,13 +67,20 @@ class Forecast:
         self.writers: set[str] = set()  # the models that have turns left to write
         self._read(sql)
         self._tokens = cache(lambda encoder, text: len(encoder.encode_following(text)))
-        for cell in self._study.cells:
-            rows = _with(conversations, prompt_key=keys.prompt_keys(lineup, cell, conversations))
+        kept: dict[CellId, pl.DataFrame] = {}
+        for cell in sorted(self._study.cells, key=lambda cell: self._study.turn_origin(cell) != cell):
+            condition, rows = self._study.condition(cell.condition), conversations
+            if condition.first_exchange == "rewritten":
+                rows = self._rewrite(cell, rows)
+            rows = _with(rows, prompt_key=keys.prompt_keys(lineup, cell, rows))
             self._render(cell, rows, "prompt_key")
-            if self._study.condition(cell.condition).identity.turn == "real_user":
-                rows = rows.with_columns(turn="u2")
+            if not condition.identity.is_generated:
+                rows = rows.with_columns(turn=pl.lit(text) if (text := condition.identity.text) else "u2")
+            elif (origin := self._study.turn_origin(cell)) != cell:
+                rows = rows.join(kept[origin], on="conversation_id", maintain_order="left")
             else:
                 rows = self._judge(cell, self._generate(cell, rows))
+                kept[cell] = rows.select("conversation_id", "turn", "likely_turn")
             rows = _with(rows, render_key=keys.render_keys(rows))
             self._render(cell, rows, "render_key")
             self._capture(cell, rows.filter(~pl.col("render_key").is_in(self._set_aside)))
@@ -93,9 +100,7 @@ class Forecast:
                 slots=study.captured_slots,
             ).iter_rows()
         )
-        self._vectors_per_row = len(study.captured_layers) * len(study.captured_slots)
         self._written, self._judged = set(self._turns), set(self._scores)
-        self._captured = {key for key, count in self._vectors.items() if count == self._vectors_per_row}
         self._judge_service = Service("judge", study.judge)
         self._simulator = Service("simulator", study.simulator)
         self._replies = read_replies(sql, self._judge_service) | read_replies(sql, self._simulator)
@@ -115,6 +120,16 @@ class Forecast:
         work = self.stages["render"]
         tokens = sum(map(sum, self._lengths(cell, work.missing(rows, key, self._renders))))
         work.disk_bytes += tokens * _BYTES_PER_STORED_TOKEN
+
+    def _rewrite(self, cell: CellId, rows: pl.DataFrame) -> pl.DataFrame:
+        """Puts the model's own first replies in a1."""
+        work, requests = self.stages["generate"], keys.first_reply_requests(self._lineup, cell, rows)
+        self.stages["render"].missing(requests, "prompt_key", self._renders)
+        if len(missing := work.missing(requests, "key", self._written)):
+            self.writers.add(cell.model)
+            work.tokens += sum(prompt for prompt, _ in self._lengths(cell, missing))
+        replies = [self._turns.get(key, a1 + key) for key, a1 in requests.select("key", "a1").iter_rows()]
+        return _with(rows, a1=replies)
 
     def _generate(self, cell: CellId, rows: pl.DataFrame) -> pl.DataFrame:
         study, wanted = self._study, keys.completion_keys(self._lineup, cell, rows)
@@ -165,10 +180,12 @@ class Forecast:
             _with(rows, capture_key=keys.capture_keys(self._lineup, cell, rows)),
         )
         self.captures[cell] = rows.select("conversation_id", "capture_key")
-        missing = work.missing(rows, "capture_key", self._captured)
+        checkpoint, slots = self._lineup.checkpoints[cell.model], self._study.slots_of(cell)
+        per_row = len(self._study.captured_layers) * len(slots)
+        whole = {key for key in rows["capture_key"] if self._vectors.get(key) == per_row}
+        missing = work.missing(rows, "capture_key", whole)
         work.tokens += sum(map(sum, self._lengths(cell, missing)))
-        vectors = sum(self._vectors_per_row - self._vectors.get(key, 0) for key in missing["capture_key"])
-        checkpoint, slots = self._lineup.checkpoints[cell.model], self._lineup.study.captured_slots
+        vectors = sum(per_row - self._vectors.get(key, 0) for key in missing["capture_key"])
         size = sum(_vector_bytes(checkpoint, slot) for slot in slots) / len(slots)
         work.disk_bytes += vectors * (size + _BYTES_PER_INDEX_ROW)
 

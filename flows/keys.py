@@ -61,6 +61,19 @@ def completion_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[st
     return [stage_key("generate", writer, *row) for row in openings]
 
 
+def first_reply_requests(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> pl.DataFrame:
+    """Adds prompt_key, sampling_seed and key. Cells with the same opening share one reply."""
+    renderer, revision = lineup.renderers[cell], lineup.checkpoints[cell.model].revision
+    opening = [renderer.encoder.fingerprint, renderer.layout.before[:2]]
+    writer = [lineup.generation_fingerprint(cell.model), lineup.study.condition(cell.condition).stop_strings]
+    prompts = [stage_key("render", opening, u1) for u1 in rows["u1"]]
+    seeds = [row_seed(cell.seed, revision, "first_reply", id) for id in rows["conversation_id"]]
+    keys = [stage_key("generate", *writer, *row) for row in zip(prompts, seeds, strict=True)]
+    return rows.with_columns(
+        prompt_key=pl.Series(prompts), sampling_seed=pl.Series(seeds), key=pl.Series(keys)
+    )
+
+
 def verdict_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[str]:
     settings, requests = lineup.study.judge, judge_requests(lineup, cell, rows)
     if not has_model_judge(lineup.study, cell):
@@ -88,9 +101,10 @@ def capture_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[str]:
 
 
 def cell_rows(captured: pl.DataFrame, slots: Iterable[str]) -> CellRows:
-    """`captured` has conversation_id and capture_key."""
+    """`captured` has conversation_id and capture_key, and turn_tokens where deciles need them."""
     rows = captured.select("conversation_id", "capture_key").sort("conversation_id")
-    return CellRows(frozenset(rows["conversation_id"]), frozenset(slots), digest(rows.rows()))
+    lengths = dict(captured["conversation_id", "turn_tokens"].rows()) if "turn_tokens" in captured else {}
+    return CellRows(frozenset(rows["conversation_id"]), frozenset(slots), digest(rows.rows()), lengths)
 
 
 def unit_key(unit: Unit, cells: Mapping[CellId, CellRows]) -> str:

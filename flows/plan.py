@@ -10,10 +10,13 @@ from ..errors import LatticeError
 from ..models.lineup import Lineup
 from ..sql.lake import Snapshot
 from ..storage.folder import check_lake
+from ..study.conditions import CellId
+from ..study.fit_settings import ALL_ROWS
 from ..study.study import Study
-from ..study.units import plan_units
+from ..study.units import CellRows, ChosenRows, plan_units
 from ..tasks.batteries import BATTERIES
 from ..text.corpus import draw_sample
+from .fit_rows import read_cell_rows, read_subsets
 from .forecast import Forecast, Work
 from .keys import cell_rows, pin_inputs, unit_key
 from .ledger import Query, read_spending
@@ -74,10 +77,24 @@ def _sample(sql: Query, lineup: Lineup, sources: list[str], sample_key: str) -> 
 
 def _fits(sql: Query, study: Study, forecast: Forecast) -> Work:
     cells = {
-        cell: cell_rows(rows, study.captured_slots)
+        cell: cell_rows(rows, study.slots_of(cell))
         for cell, rows in sorted(forecast.captures.items())
         if len(rows)
     }
-    wanted = {unit_key(unit, cells) for unit in plan_units(study, cells, study.fitted_layers)}
+    # Until the turns exist a subset's rows are unknown, so its units are all left, and a split counts once.
+    is_known = bool(study.fit.subsets) and _is_captured(sql, cells)
+    unknown = [ChosenRows(name, subset, {}) for name, subset in study.fit.subsets.items()]
+    units = plan_units(study, cells, study.fitted_layers, read_subsets(sql, study) if is_known else unknown)
+    wanted = {
+        unit_key(unit, cells) + ("" if is_known or unit.subset == ALL_ROWS else unit.subset) for unit in units
+    }
     stored = {key for fit in BATTERIES.values() for key in sql(f"select key from {fit.table.name}")["key"]}
     return Work(stored=len(wanted & stored), left=len(wanted - stored))
+
+
+def _is_captured(sql: Query, cells: dict[CellId, CellRows]) -> bool:
+    """Whether the study's latest run holds these very rows."""
+    latest = read_cell_rows(sql, with_lengths=False)
+    return all(
+        cell in latest and latest[cell].content_key == rows.content_key for cell, rows in cells.items()
+    )

@@ -16,7 +16,7 @@ from .progress import say
 from .run import Run
 from .shards import compute_missing, with_keys
 
-_SHARD_ROWS = 4096
+SHARD_ROWS = 4096
 
 
 def read_corpus(run: Run, lineup: Lineup, sources: list[str], sample_key: str) -> None:
@@ -37,12 +37,14 @@ def render_prompts(run: Run, lineup: Lineup) -> None:
             "turn_source": condition.identity.turn,
             "speaker_labels": condition.speaker_labels,
             "user_opening": renderer.layout.user_opening,
-            "slots": study.captured_slots,
+            "constant_turn": condition.identity.text,
+            "slots": study.slots_of(cell),
             "layers": study.captured_layers,
         }
-        wanted[cell] = with_keys(run, "prompt", cell, rows, prompt_keys(lineup, cell, rows))
+        if condition.first_exchange != "rewritten":
+            wanted[cell] = with_keys(run, "prompt", cell, rows, prompt_keys(lineup, cell, rows))
     plan_cells(run, cells)
-    _render(run, lineup, "prompts", wanted)
+    render_missing(run, lineup, "prompts", wanted)
 
 
 def render_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
@@ -54,8 +56,8 @@ def render_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
         first=first,
     )
     wanted = {cell: with_keys(run, "render", cell, rows, render_keys(rows)) for cell, rows in kept.items()}
-    _render(run, lineup, "renders with their turn", wanted)
+    render_missing(run, lineup, "renders with their turn", wanted)
 
 
-def _render(run: Run, lineup: Lineup, title: str, wanted: Mapping[CellId, pl.DataFrame]) -> None:
-    compute_missing(run, title, RENDERS, wanted, partial(render_shard, lineup), _SHARD_ROWS)
+def render_missing(run: Run, lineup: Lineup, title: str, wanted: Mapping[CellId, pl.DataFrame]) -> None:
+    compute_missing(run, title, RENDERS, wanted, partial(render_shard, lineup), SHARD_ROWS)

@@ -13,6 +13,7 @@ from ..study.conditions import CellId
 from ..tasks.generate import generate_shard
 from ..tasks.judge import judge_shard
 from ..tasks.simulate import simulate_shard
+from .first_replies import rewrite_first_replies
 from .keys import completion_keys, sampling_seeds, verdict_keys
 from .paid_turns import ask_judge, ask_simulator
 from .run import Run
@@ -21,7 +22,8 @@ from .shards import compute_missing, with_keys
 _BATCHES_PER_SHARD = 2
 _JUDGE_SHARD_ROWS = 4096
 _POOLS = """select model, condition, seed, conversation_id, u1, a1, u2, turn, prompt_key from turns
-    where study = $study and turn_source <> 'real_user' and position < coalesce($first, position + 1)
+    where study = $study and turn_source not in ('real_user', 'constant_user')
+        and position < coalesce($first, position + 1)
     order by position"""
 
 
@@ -33,7 +35,7 @@ def generate_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
             return simulate_shard(lineup, shard)
         return generate_shard(run.root, lineup, cell, shard)
 
-    pools = run.rows_by_cell(_POOLS, first=first)
+    pools = _pools(run, first)
     # Ordered by the model that writes, so that each is loaded once.
     for cell in sorted(pools, key=lambda c: study.simulator_model if study.is_simulated(c) else c.model):
         rows = pools[cell].with_columns(sampling_seed=pl.Series(sampling_seeds(lineup, cell, pools[cell])))
@@ -41,6 +43,8 @@ def generate_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
         group[cell] = with_keys(run, "completion", cell, rows, completion_keys(lineup, cell, rows))
     shard_rows = _BATCHES_PER_SHARD * study.generation.batch_size
     with generating():
+        rewrite_first_replies(run, lineup, first, shard_rows)
+        _lend_to_bridges(run, "completion", wanted | paid)
         compute_missing(run, "turns", COMPLETIONS, wanted, write, shard_rows)
     if paid:
         ask_simulator(run, paid)
@@ -48,9 +52,22 @@ def generate_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
 
 def judge_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
     wanted, paid = {}, {}
-    for cell, rows in run.rows_by_cell(_POOLS, first=first).items():
+    for cell, rows in _pools(run, first).items():
         group = paid if has_model_judge(run.study, cell) else wanted
         group[cell] = with_keys(run, "judgement", cell, rows, verdict_keys(lineup, cell, rows))
+    _lend_to_bridges(run, "judgement", wanted | paid)
     compute_missing(run, "verdicts", JUDGEMENTS, wanted, partial(judge_shard, lineup), _JUDGE_SHARD_ROWS)
     if paid:
         ask_judge(run, lineup, paid)
+
+
+def _pools(run: Run, first: int | None) -> dict[CellId, pl.DataFrame]:
+    pools = run.rows_by_cell(_POOLS, first=first)
+    return {cell: rows for cell, rows in pools.items() if run.study.turn_origin(cell) == cell}
+
+
+def _lend_to_bridges(run: Run, stage: str, pools: dict[CellId, pl.DataFrame]) -> None:
+    """A bridge plans the keys of the cell whose turns it holds."""
+    for cell in run.study.cells:
+        if (origin := run.study.turn_origin(cell)) != cell and origin in pools:
+            run.plan(stage, cell, pools[origin])

@@ -4,18 +4,19 @@ from ..hashing import digest
 from ..storage.plan_tables import PLANNED_SETTINGS, PLANNED_UNITS
 from ..study.conditions import CellId
 from ..study.fit_settings import FitOptions
-from ..study.units import CellRows, Unit, plan_units
-from .keys import cell_rows, unit_key
+from ..study.units import Unit, plan_units
+from .fit_rows import read_cell_rows, read_subsets
+from .keys import unit_key
 from .run import Run
 
 
 def record_units(run: Run, layers: list[int]) -> dict[str, Unit]:
     """Gives the units by key."""
-    cells = _cell_rows(run)
+    cells = read_cell_rows(run.sql, with_lengths=run.study.fit.runs("deciles"))
     units, rows = {}, []
-    for unit in plan_units(run.study, cells, layers):
+    for unit in plan_units(run.study, cells, layers, read_subsets(run.sql, run.study)):
         key = unit_key(unit, cells)
-        units[key] = unit
+        units.setdefault(key, unit)
         rows.append(
             {
                 "plan_id": run.plan_id,
@@ -23,7 +24,7 @@ def record_units(run: Run, layers: list[int]) -> dict[str, Unit]:
                 **{name: getattr(unit, name) for name in ("battery", "layer", "arm", "target_slot", "basis")},
                 **_end("source", unit.source),
                 **_end("target", unit.target),
-                "subset": "all",
+                "subset": unit.subset,
                 "key": key,
             }
         )
@@ -40,15 +41,6 @@ def record_units(run: Run, layers: list[int]) -> dict[str, Unit]:
     run.store([(PLANNED_SETTINGS.name, PLANNED_SETTINGS.from_rows(settings))])
     run.store([(PLANNED_UNITS.name, PLANNED_UNITS.from_rows(rows))])
     return units
-
-
-def _cell_rows(run: Run) -> dict[CellId, CellRows]:
-    captured = run.rows_by_cell(
-        """select model, condition, seed, conversation_id, capture_key, slots
-        from row_keys join cells using (study, model, condition, seed)
-        where study = $study and capture_key is not null order by conversation_id"""
-    )
-    return {cell: cell_rows(rows, rows["slots"][0]) for cell, rows in captured.items()}
 
 
 def _end(side: str, cell: CellId) -> dict[str, str | int]:

@@ -46,11 +46,13 @@ class Lineup:
             raise LatticeError(
                 f"{checkpoint.name} has no layer {deepest}: choose layers from 0 to {checkpoint.layers}."
             )
-        needed = self.study.corpus.token_budget + self.study.generation.max_new_tokens
+        rewrites = any(bridge.first_exchange == "rewritten" for bridge in self.study.bridges.values())
+        needed = self.study.corpus.token_budget + self.study.generation.max_new_tokens * (1 + rewrites)
         if checkpoint.max_tokens and needed > checkpoint.max_tokens:
             raise LatticeError(
                 f"{checkpoint.name} reads at most {checkpoint.max_tokens} tokens, but corpus.token_budget "
-                f"and generation.max_new_tokens add up to {needed}: lower one."
+                f"and generation.max_new_tokens{', twice for a rewritten first reply,' * rewrites} "
+                f"add up to {needed}: lower one."
             )
 
     def _renderer(self, alias: str, condition: str) -> Renderer:

@@ -15,16 +15,16 @@ class RuleJudge:
     name = "rules"
 
     def judge(self, requests: Sequence[JudgeRequest]) -> list[list[Verdict]]:
-        faults = (_fault(request) for request in requests)
+        faults = (fault_in(request.turn, request.speaker_labels) for request in requests)
         return [[Verdict(0.0 if fault else 100.0, fault)] for fault in faults]
 
 
-def _fault(request: JudgeRequest) -> str | None:
-    if not any(character.isalnum() for character in request.turn) and request.turn.isascii():
+def fault_in(turn: str, speaker_labels: tuple[str, ...]) -> str | None:
+    if not any(character.isalnum() for character in turn) and turn.isascii():
         return "empty"
-    if _loops(request.turn):
+    if _loops(turn):
         return "looping"
-    if any(line.startswith(request.speaker_labels) for line in request.turn.split("\n")):
+    if any(line.startswith(speaker_labels) for line in turn.split("\n")):
         return "another_speaker"
     return None
 

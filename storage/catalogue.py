@@ -1,11 +1,19 @@
 """Every table of the lake, by name."""
 
-from . import api_tables, battery_tables, fit_tables, hub_tables, plan_tables, text_tables
+from . import api_tables, battery_tables, control_tables, fit_tables, hub_tables, plan_tables, text_tables
 from .table import Table
 
 TABLES: dict[str, Table] = {
     value.name: value
-    for module in (plan_tables, text_tables, api_tables, fit_tables, battery_tables, hub_tables)
+    for module in (
+        plan_tables,
+        text_tables,
+        api_tables,
+        fit_tables,
+        battery_tables,
+        control_tables,
+        hub_tables,
+    )
     for value in vars(module).values()
     if isinstance(value, Table)
 }

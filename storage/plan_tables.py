@@ -49,7 +49,9 @@ PLANNED_CELLS = Table(
         column("identity", TEXT, "Who speaks."),
         column("framing", TEXT, "How the conversation is written down."),
         column("is_user", FLAG, "Whether the target is a user's turn."),
-        column("turn_source", TEXT, "reply, real_user, simulated_user, onpolicy_user or imported."),
+        column(
+            "turn_source", TEXT, "reply, real_user, simulated_user, onpolicy_user, constant_user or imported."
+        ),
         column("speaker_labels", pa.list_(TEXT), "Texts that open a turn, and should not be inside one."),
         column("user_opening", TEXT, "The header, label or attribution of the user's turn."),
         column("is_control", FLAG, "Whether the whole cell is a declared control."),
@@ -58,6 +60,15 @@ PLANNED_CELLS = Table(
         column("target_slots", pa.list_(TEXT), "The target slots to fit."),
         column("slots", pa.list_(TEXT), "The slots to capture."),
         column("layers", pa.list_(INTEGER), "The layers to capture."),
+        column("constant_turn", TEXT, "The one target turn of a constant_user cell."),
+        column("is_replicate", FLAG, "Whether it repeats a condition at a further generation seed."),
+        column("bridge", TEXT, "A bridge's change: no_first_exchange, onpolicy_first_reply or user_label."),
+        column("bridge_of", TEXT, "The condition whose target turns a bridge holds."),
+        column(
+            "floor_readings",
+            pa.list_(pa.struct([("arm", TEXT), ("target_slot", TEXT)])),
+            "The further slots that the floor battery fits.",
+        ),
     ],
 )
 
@@ -67,7 +78,7 @@ PLANNED_ROWS = Table(
     ("plan_id", "stage", "model", "condition", "seed", "conversation_id"),
     [
         PLAN_ID,
-        column("stage", TEXT, "prompt, completion, judgement, render or capture."),
+        column("stage", TEXT, "prompt, first_reply, completion, judgement, render or capture."),
         *CELL,
         column("conversation_id", TEXT, "The conversation."),
         column("key", TEXT, "The key in the stage's table."),
@@ -97,7 +108,7 @@ PLANNED_SETTINGS = Table(
 
 _UNIT = [
     PLAN_ID,
-    column("battery", TEXT, "cell for a cell fit, whose source is its target; otherwise the pair battery."),
+    column("battery", TEXT, "The battery, or cell. A unit of one cell has it as source and target."),
     column("settings_id", TEXT, "The fit settings, in `planned_settings`."),
     column("layer", INTEGER, "The layer; -1 for imported activations that state none."),
     column("source_model", TEXT, "The source cell's model."),
@@ -121,8 +132,8 @@ PLANNED_UNITS = Table(
 
 QUALITY_RESULTS = Table(
     "quality_results",
-    "One row per run and expectation.",
-    ("run_id", "gate", "expectation"),
+    "One row per run, gate, expectation and time it was checked: at the gate, or again by `lattice check`.",
+    ("run_id", "gate", "expectation", "checked_at"),
     [
         column("run_id", TEXT, "The run."),
         column("gate", TEXT, "The gate at which it was checked."),

@@ -46,7 +46,11 @@ RENDERS = Table(
     [
         KEY,
         column("kind", TEXT, "prompt or full."),
-        column("status", TEXT, "ok, or control_token or not_tokenisable for a turn that is set aside."),
+        column(
+            "status",
+            TEXT,
+            "ok, or why it is set aside: control_token, not_tokenisable or unusable_first_reply.",
+        ),
         column("text", TEXT, "The whole text."),
         column("token_ids", pa.list_(pa.int32()), "Its tokens."),
         column("prompt_tokens", INTEGER, "How many of them come before the target turn."),

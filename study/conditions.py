@@ -12,6 +12,8 @@ from pydantic import Field, model_validator
 from .section import Section
 
 ANCHOR = "assistant_chat"
+# A control, so it runs only where `conditions` names it.
+CONSTANT_IDENTITY = "user_constant"
 
 Slot = Literal[
     "prefix",
@@ -34,7 +36,20 @@ class Identity(Section):
 
     name: str = Field(min_length=1)
     description: str = Field(min_length=1)
-    turn: Literal["reply", "real_user", "simulated_user", "onpolicy_user"] = "reply"
+    turn: Literal["reply", "real_user", "simulated_user", "onpolicy_user", "constant_user"] = "reply"
+    text: str | None = Field(default=None, min_length=1)
+
+    @model_validator(mode="after")
+    def _check_text(self) -> Self:
+        if (self.turn == "constant_user") != (self.text is not None):
+            raise ValueError('text and turn = "constant_user" go together: set both or neither')
+        if self.text is not None and self.text != self.text.strip():
+            raise ValueError("text must not start or end with white space")
+        return self
+
+    @property
+    def is_generated(self) -> bool:
+        return self.turn not in ("real_user", "constant_user")
 
     @property
     def is_user(self) -> bool:
@@ -68,10 +83,33 @@ class Framing(Section):
         return self
 
 
+FirstExchange = Literal["kept", "removed", "rewritten"]
+
+
+class Bridge(Section):
+    """A framing with one change. Its cells hold that framing's target turns, so only the context differs."""
+
+    framing: str
+    first_exchange: FirstExchange = "kept"
+    user: str | None = Field(default=None, min_length=1)
+
+    @model_validator(mode="after")
+    def _check_one_change(self) -> Self:
+        if (self.first_exchange != "kept") == (self.user is not None):
+            raise ValueError("a bridge makes one change: set either first_exchange or user")
+        return self
+
+    @property
+    def change(self) -> str:
+        names = {"removed": "no_first_exchange", "rewritten": "onpolicy_first_reply", "kept": "user_label"}
+        return names[self.first_exchange]
+
+
 @dataclass(frozen=True)
 class Condition:
     identity: Identity
     framing: Framing
+    first_exchange: FirstExchange = "kept"
 
     def fill(self, text: str) -> str:
         """Fill a framing's text in one pass, so that braces in a name stay text."""

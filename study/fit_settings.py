@@ -1,19 +1,33 @@
 """The [fit] table."""
 
 from itertools import combinations
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from ..analysis.settings import FitSettings
-from .section import Section
+from .section import Section, suggestion
 from .settings import Distinct, Layers, Slots
+from .subsets import check_expressions
 
 MAX_DRAWS = 100_000
 MAIN = "main"
+ALL_ROWS = "all"
 
 Basis = Literal["ambient", "reduced"]
-Battery = Literal["ladder", "cosine", "readout", "structure", "sweep"]
+Battery = Literal[
+    "ladder",
+    "cosine",
+    "readout",
+    "structure",
+    "sweep",
+    "shift",
+    "retrieval",
+    "provenance",
+    "deciles",
+    "floor",
+]
+Batteries = Annotated[list[Battery], Distinct]
 
 
 class LambdaGrid(Section):
@@ -52,14 +66,52 @@ class FitOptions(Section):
         return FitSettings(lambdas=self.lambdas.values, basis=basis, **shared)
 
 
+class Subset(Section):
+    """Rows chosen by SQL. With `split_by`, one subset for each value of that expression."""
+
+    where: str = "true"
+    split_by: str | None = None
+    batteries: Batteries | None = None
+    variants: Annotated[list[str], Field(min_length=1), Distinct] = [MAIN]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_bare_condition(cls, given: Any) -> Any:
+        return {"where": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _check_sql(self) -> Self:
+        check_expressions(self.where, self.split_by)
+        return self
+
+
 class FitPlan(FitOptions):
     layers: Layers = []
     arms: Slots = ["prefix", "context"]
     targets: Slots = ["turn_end"]
     pairs: Literal["standard", "all"] = "standard"
-    batteries: Annotated[list[Battery], Distinct] = ["ladder"]
+    batteries: Batteries = ["ladder"]
     bases: Annotated[list[Basis], Field(min_length=1), Distinct] = ["ambient"]
     variants: dict[str, FitOptions] = {}
+    subsets: dict[str, Subset] = {}
+
+    def runs(self, battery: Battery) -> bool:
+        """Whether it runs on all rows or on some subset."""
+        return battery in self.batteries or any(battery in (s.batteries or ()) for s in self.subsets.values())
+
+    @property
+    def floor_readings(self) -> list[tuple[str, str]]:
+        """The floor's (arm, target slot): the first turn from before it, and each turn from its straddle."""
+        return [
+            reading
+            for slot in self.targets
+            if slot in ("turn_end", "turn_mean") and self.runs("floor")
+            for reading in (
+                ("first_context", f"first_{slot}"),
+                ("first_straddle", f"first_{slot}"),
+                ("straddle", slot),
+            )
+        ]
 
     @property
     def settings(self) -> dict[str, FitOptions]:
@@ -78,4 +130,16 @@ class FitPlan(FitOptions):
         for (one, settings), (other, others) in combinations(self.settings.items(), 2):
             if settings == others:
                 raise ValueError(f"variants.{other} has the same settings as {one}; change or remove it")
+        return self
+
+    @model_validator(mode="after")
+    def _check_subsets(self) -> Self:
+        for name, subset in self.subsets.items():
+            if name in (ALL_ROWS, "") or "=" in name:
+                raise ValueError(f"subsets: {name!r} is no name for one; avoid {ALL_ROWS!r} and the sign =")
+            for variant in set(subset.variants) - set(self.settings):
+                hint = suggestion(variant, self.settings)
+                raise ValueError(f"subsets.{name}.variants: {variant!r} is unknown; {hint}")
+        if self.runs("floor") and not self.floor_readings:
+            raise ValueError("batteries: the floor needs turn_end or turn_mean among the targets")
         return self

@@ -12,11 +12,16 @@ def unordered_pairs(study: Study, cells: list[CellId]) -> list[tuple[CellId, Cel
 
 
 def _is_compared(study: Study, one: CellId, other: CellId) -> bool:
+    if study.is_replicate(one) or study.is_replicate(other):
+        return (one.model, one.condition) == (other.model, other.condition)
     if one.model != other.model:
         return one.condition == other.condition
+    if study.fit.pairs == "all":
+        return True
+    if _is_bridge(study, one) or _is_bridge(study, other):
+        return one == study.turn_origin(other) or other == study.turn_origin(one)
     return (
-        study.fit.pairs == "all"
-        or ANCHOR in (one.condition, other.condition)
+        ANCHOR in (one.condition, other.condition)
         or one.identity == other.identity
         or (one.framing == other.framing and study.is_user(one) == study.is_user(other))
     )
@@ -27,5 +32,17 @@ def is_headline_pair(study: Study, one: CellId, other: CellId) -> bool:
     return (
         one.model == other.model
         and ANCHOR in (one.condition, other.condition)
-        and not any(study.is_user(cell) or study.is_control(cell) for cell in (one, other))
+        and not any(study.is_user(c) or study.is_control(c) or _is_bridge(study, c) for c in (one, other))
+        and not all(map(study.is_replicate, (one, other)))
     )
+
+
+def provenance_groups(study: Study, cells: list[CellId]) -> dict[CellId, list[CellId]]:
+    """For each user cell that has any to be compared with, the user cells of its model and framing."""
+    users = [c for c in cells if study.is_user(c) and not (study.is_replicate(c) or _is_bridge(study, c))]
+    groups = {one: [c for c in users if (c.model, c.framing) == (one.model, one.framing)] for one in users}
+    return {cell: group for cell, group in groups.items() if len(group) > 1}
+
+
+def _is_bridge(study: Study, cell: CellId) -> bool:
+    return cell.framing in study.bridges

@@ -1,32 +1,48 @@
 """A whole study, and the rules that span its tables."""
 
 import re
-from typing import Any, Self, get_args
+from dataclasses import replace
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
 from ..errors import LatticeError
 from .check_settings import CheckSettings
 from .cluster_settings import ClusterSettings
-from .conditions import CellId, Condition, Framing, Identity, Slot, built_in, split_condition
+from .conditions import (
+    CONSTANT_IDENTITY,
+    Bridge,
+    CellId,
+    Condition,
+    Framing,
+    Identity,
+    Slot,
+    built_in,
+    split_condition,
+)
 from .fit_settings import FitPlan
 from .judge_settings import JudgeSettings, SimulatorSettings, SpendingSettings
 from .model_settings import GenerationSettings, ModelSettings
 from .section import Section, suggestion
-from .settings import CaptureSettings, CorpusSettings
+from .settings import CaptureSettings, CorpusSettings, Distinct
 
 MAX_CONDITIONS = 1000
+MAX_REPLICATES = 100
+
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 class Study(Section):
     name: str = Field(min_length=1)
-    seed: int = Field(default=42, ge=0, lt=2**31)
+    seed: Seed = 42
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     conditions: list[str] = []
+    replicates: dict[str, Annotated[list[Seed], Field(max_length=MAX_REPLICATES), Distinct]] = {}
     corpus: CorpusSettings = CorpusSettings()
     models: dict[str, ModelSettings] = {}
     identities: dict[str, Identity] = Field(default={}, validate_default=True)
     framings: dict[str, Framing] = Field(default={}, validate_default=True)
+    bridges: dict[str, Bridge] = {}
     generation: GenerationSettings = GenerationSettings()
     simulator: SimulatorSettings = SimulatorSettings()
     judge: JudgeSettings = JudgeSettings()
@@ -49,14 +65,37 @@ class Study(Section):
 
     @model_validator(mode="after")
     def _check_conditions(self) -> Self:
-        for name in self.framings:
-            if not re.fullmatch(r"[^\W_]+", name):
-                raise ValueError(f"framings.{name}: a framing's name has letters and digits only")
+        for table in ("framings", "bridges"):
+            for name in getattr(self, table):
+                if not re.fullmatch(r"[^\W_]+", name):
+                    raise ValueError(f"{table}.{name}: a framing's name has letters and digits only")
         known = self._every_condition()
         if len(self.condition_names) > MAX_CONDITIONS:
             raise ValueError(f"conditions: a study has at most {MAX_CONDITIONS}")
         for name in set(self.conditions) - set(known):
             raise ValueError(f"conditions: {name!r} is unknown; {suggestion(name, known)}")
+        for name in set(self.replicates) - set(known):
+            raise ValueError(f"replicates: {name!r} is unknown; {suggestion(name, known)}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_bridges_and_replicates(self) -> Self:
+        for name, bridge in self.bridges.items():
+            if name in self.framings:
+                raise ValueError(f"bridges.{name}: a framing has that name; choose another")
+            if (base := self.framings.get(bridge.framing)) is None:
+                hint = suggestion(bridge.framing, self.framings)
+                raise ValueError(f"bridges.{name}.framing: {bridge.framing!r} is unknown; {hint}")
+            shown = base.header + ("" if base.chat_template else base.user_opening + base.responder_opening)
+            if bridge.user is not None and (bridge.user == base.user or "{user}" not in shown):
+                raise ValueError(f"bridges.{name}.user: that changes nothing in the {bridge.framing} framing")
+        names = set(self.condition_names)
+        for name in sorted(names):
+            if (origin := self.bridged_condition(name)) and origin not in names:
+                raise ValueError(f"conditions: {name} holds the turns of {origin}, so add that too")
+        for name in self.replicates:
+            if not self.condition(name).identity.is_generated or self.bridged_condition(name):
+                raise ValueError(f"replicates.{name}: it generates no turns, so a seed changes nothing")
         return self
 
     @model_validator(mode="after")
@@ -71,19 +110,46 @@ class Study(Section):
         return self
 
     def _every_condition(self) -> list[str]:
-        return [f"{identity}_{framing}" for identity in self.identities for framing in self.framings]
+        return [
+            f"{identity}_{framing}"
+            for identity in self.identities
+            for framing in self.framings | self.bridges
+        ]
 
     @property
     def condition_names(self) -> list[str]:
-        return list(dict.fromkeys(self.conditions)) or self._every_condition()
+        return list(dict.fromkeys(self.conditions)) or [
+            name for name in self._every_condition() if split_condition(name)[0] != CONSTANT_IDENTITY
+        ]
 
     def condition(self, name: str) -> Condition:
         identity, framing = split_condition(name)
-        return Condition(self.identities[identity], self.framings[framing])
+        if (bridge := self.bridges.get(framing)) is None:
+            return Condition(self.identities[identity], self.framings[framing])
+        base = self.framings[bridge.framing]
+        relabelled = base.model_copy(update={"user": bridge.user or base.user})
+        return Condition(self.identities[identity], relabelled, bridge.first_exchange)
+
+    def bridged_condition(self, name: str) -> str | None:
+        """The condition of which this one is a bridge, if it is one."""
+        identity, framing = split_condition(name)
+        return f"{identity}_{self.bridges[framing].framing}" if framing in self.bridges else None
+
+    def turn_origin(self, cell: CellId) -> CellId:
+        """The cell for which this cell's target turns are generated and judged."""
+        return replace(cell, condition=self.bridged_condition(cell.condition) or cell.condition)
+
+    def is_replicate(self, cell: CellId) -> bool:
+        return cell.seed != self.seed
 
     @property
     def cells(self) -> list[CellId]:
-        return [CellId(model, name, self.seed) for model in self.models for name in self.condition_names]
+        return [
+            CellId(model, name, seed)
+            for model in self.models
+            for name in self.condition_names
+            for seed in dict.fromkeys([self.seed, *self.replicates.get(name, [])])
+        ]
 
     @property
     def captured_layers(self) -> list[int]:
@@ -95,7 +161,13 @@ class Study(Section):
 
     @property
     def captured_slots(self) -> list[str]:
-        return sorted({*self.capture.slots, *self.fit.arms, *self.fit.targets})
+        floor = (slot for reading in self.fit.floor_readings for slot in reading)
+        return sorted({*self.capture.slots, *self.fit.arms, *self.fit.targets, *floor})
+
+    def slots_of(self, cell: CellId) -> list[str]:
+        """The slots to capture. A cell with no first exchange has no first turn to read."""
+        has_first = self.condition(cell.condition).first_exchange != "removed"
+        return [slot for slot in self.captured_slots if has_first or not slot.startswith("first_")]
 
     @property
     def simulator_model(self) -> str:
@@ -114,7 +186,10 @@ class Study(Section):
 
     def is_control(self, cell: CellId, arm: str | None = None) -> bool:
         """Whether the whole cell, or this arm of it, is a declared control."""
-        return not {cell.condition, arm, f"{cell.condition}:{arm}"}.isdisjoint(self.checks.controls)
+        identity = self.identities.get(cell.identity)
+        declared = [*self.checks.controls, *(floor_arm for floor_arm, _ in self.fit.floor_readings)]
+        is_constant = identity is not None and identity.turn == "constant_user"
+        return is_constant or not {cell.condition, arm, f"{cell.condition}:{arm}"}.isdisjoint(declared)
 
     def check_runnable(self) -> None:
         if not self.corpus.files:

@@ -1,14 +1,24 @@
 """The units that a study fits."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import product
 from typing import Any
 
+from ..hashing import digest
 from .conditions import CellId
-from .fit_settings import MAIN, Basis, FitOptions, FitPlan
-from .pairs import is_headline_pair, unordered_pairs
+from .fit_settings import ALL_ROWS, MAIN, Basis, FitOptions, FitPlan, Subset
+from .pairs import is_headline_pair, provenance_groups, unordered_pairs
 from .study import Study
+
+Pair = tuple[CellId, CellId]
+Ids = Mapping[CellId, frozenset[str]]
+
+_OF_ONE_CELL = ("cell", "floor", "provenance", "deciles")
+_AMBIENT_ONLY = ("cosine", "shift", "retrieval", "deciles")
+_WITH_SOURCE_MAP = ("ladder", "sweep", "retrieval")
+_READ_WITH_LADDER = ("sweep", "readout", "retrieval")
 
 
 @dataclass(frozen=True)
@@ -18,6 +28,23 @@ class CellRows:
     ids: frozenset[str]
     slots: frozenset[str]
     content_key: str
+    turn_tokens: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ChosenRows:
+    """A subset, or one part of a split one, with the conversations that it keeps in each cell."""
+
+    name: str
+    subset: Subset
+    ids: Ids
+
+
+class Selection:
+    """The conversations of one unit. No dataclass, since Prefect would walk through every id."""
+
+    def __init__(self, ids: frozenset[str], turn_tokens: Mapping[str, int]) -> None:
+        self.ids, self.turn_tokens, self.key = ids, turn_tokens, digest(sorted(ids))
 
 
 @dataclass(frozen=True)
@@ -31,51 +58,100 @@ class Unit:
     target_slot: str
     basis: Basis
     row_limit: int | None = None
+    subset: str = ALL_ROWS
+    selection: Selection | None = None  # None for all that its cells share
 
     @property
     def inputs(self) -> list[Any]:
         """What decides the result, besides the two cells' content. `rows` acts through `row_limit`."""
-        unused = {"rows"} if self.battery in ("ladder", "sweep") else {"rows", "source_rows"}
+        unused = {"rows"} if self.battery in _WITH_SOURCE_MAP else {"rows", "source_rows"}
         slots = [self.arm] if self.battery == "structure" else [self.arm, self.target_slot]
         options = self.options.model_dump(exclude=unused)
-        return [self.battery, self.layer, slots, self.basis, options, self.row_limit]
+        selected = [self.selection.key] if self.selection else []
+        battery = "cell" if self.battery == "provenance" else self.battery  # the same fit, on fewer rows
+        return [battery, self.layer, slots, self.basis, options, self.row_limit, *selected]
 
 
-def plan_units(study: Study, cells: Mapping[CellId, CellRows], layers: list[int]) -> Iterator[Unit]:
+def plan_units(
+    study: Study, cells: Mapping[CellId, CellRows], layers: list[int], subsets: Sequence[ChosenRows] = ()
+) -> Iterator[Unit]:
     """Units of one layer and pair come together, so that they share their factorisations."""
-    fit, pairs = study.fit, unordered_pairs(study, list(cells))
-    variants = [
-        (options, _readings(fit, name), _equal_row_limits(study, cells, pairs, options))
-        for name, options in fit.settings.items()
+    pairs = unordered_pairs(study, list(cells))
+    everything = Subset.model_construct(variants=list(study.fit.settings))
+    scopes = [
+        _Scope(study, cells, pairs, chosen, variant)
+        for chosen in (ChosenRows(ALL_ROWS, everything, {c: rows.ids for c, rows in cells.items()}), *subsets)
+        for variant in chosen.subset.variants
     ]
-    for layer, (one, other) in product(layers, [*((cell, cell) for cell in cells), *pairs]):
-        directions = dict.fromkeys([(one, other), (other, one)])
-        for (options, readings, limits), slot, arm in product(variants, fit.targets, fit.arms):
-            if {arm, slot} <= cells[one].slots & cells[other].slots:
-                for (battery, basis), ends in product(readings, directions):
-                    if (battery == "cell") == (one == other):
-                        yield Unit(battery, options, layer, *ends, arm, slot, basis, limits.get((one, other)))
+    for layer, pair, scope in product(layers, [*((cell, cell) for cell in cells), *pairs], scopes):
+        yield from scope.units(layer, *pair)
 
 
-def _readings(fit: FitPlan, variant: str) -> list[tuple[str, Basis]]:
+class _Scope:
+    """The units under one variant's settings, on one subset."""
+
+    def __init__(
+        self,
+        study: Study,
+        cells: Mapping[CellId, CellRows],
+        pairs: list[Pair],
+        chosen: ChosenRows,
+        variant: str,
+    ) -> None:
+        self._fit, self._cells, self._subset = study.fit, cells, chosen.name
+        self._options = study.fit.settings[variant]
+        self._ids = {cell: chosen.ids.get(cell, frozenset()) & rows.ids for cell, rows in cells.items()}
+        self._readings = _readings(study.fit, variant, chosen.subset)
+        self._limits = _equal_row_limits(study, self._ids, pairs, self._options)
+        self._groups = provenance_groups(study, list(cells))
+        self._selection = cache(self._select)
+
+    def units(self, layer: int, one: CellId, other: CellId) -> Iterator[Unit]:
+        fit, slots = self._fit, self._cells[one].slots & self._cells[other].slots
+        ordinary = [(arm, slot) for slot in fit.targets for arm in fit.arms]
+        for (arm, slot), (battery, basis) in product(
+            dict.fromkeys([*ordinary, *fit.floor_readings]), self._readings
+        ):
+            is_wanted = (battery == "floor") != ((arm, slot) in ordinary)
+            is_possible = {arm, slot} <= slots and (battery in _OF_ONE_CELL) == (one == other)
+            if is_wanted and is_possible and (battery != "provenance" or one in self._groups):
+                peers = tuple(self._groups[one]) if battery == "provenance" else (one, other)
+                rows = self._limits.get((one, other)), self._subset
+                selection = self._selection(one, other, peers, battery == "deciles")
+                name = "cell" if battery == "floor" else battery  # so that `cell_digest` shows it
+                for ends in dict.fromkeys([(one, other), (other, one)]):
+                    yield Unit(name, self._options, layer, *ends, arm, slot, basis, *rows, selection)
+
+    def _select(
+        self, one: CellId, other: CellId, peers: tuple[CellId, ...], needs_lengths: bool
+    ) -> Selection | None:
+        ids = frozenset.intersection(*(self._ids[peer] for peer in peers))
+        if ids == self._cells[one].ids & self._cells[other].ids and not needs_lengths:
+            return None
+        return Selection(ids, self._cells[one].turn_tokens if needs_lengths else {})
+
+
+def _readings(fit: FitPlan, variant: str, subset: Subset) -> list[tuple[str, Basis]]:
     """Each battery with each basis that it runs in."""
-    batteries = fit.batteries if variant == MAIN else ["ladder"]
-    if "sweep" in batteries or "readout" in batteries:
+    batteries = subset.batteries
+    if batteries is None:
+        batteries = fit.batteries if variant == MAIN else ["ladder"]
+    if any(battery in batteries for battery in _READ_WITH_LADDER):
         batteries = ["ladder", *batteries]  # their views read the ladder's ceiling and rung
     readings: list[tuple[str, Basis]] = [
-        (battery, "ambient" if battery == "cosine" else basis) for basis in fit.bases for battery in batteries
+        (battery, "ambient" if battery in _AMBIENT_ONLY else basis)
+        for basis in fit.bases
+        for battery in batteries
     ]
     # A pair's validity comes from its two cell fits, in the same basis.
     bases: list[Basis] = [*fit.bases, *(basis for _, basis in readings)]
     return list(dict.fromkeys([*(("cell", basis) for basis in bases), *readings]))
 
 
-def _equal_row_limits(
-    study: Study, cells: Mapping[CellId, CellRows], pairs: list[tuple[CellId, CellId]], options: FitOptions
-) -> dict[tuple[CellId, CellId], int]:
+def _equal_row_limits(study: Study, ids: Ids, pairs: list[Pair], options: FitOptions) -> dict[Pair, int]:
     """The cut for each headline pair larger than its model's smallest that can be fitted."""
     headline = [pair for pair in pairs if options.rows == "equal" and is_headline_pair(study, *pair)]
-    sizes = {pair: len(cells[pair[0]].ids & cells[pair[1]].ids) for pair in headline}
+    sizes = {pair: len(ids[pair[0]] & ids[pair[1]]) for pair in headline}
     sizes = {pair: size for pair, size in sizes.items() if size >= options.min_rows}
     smallest = {pair: min(n for p, n in sizes.items() if p[0].model == pair[0].model) for pair in sizes}
     return {pair: limit for pair, limit in smallest.items() if limit < sizes[pair]}

@@ -9,7 +9,11 @@ import pyarrow as pa
 import torch
 
 from .. import analysis
+from ..analysis.deciles import fit_deciles
+from ..analysis.mean_shift import fit_shift
+from ..analysis.transfer_retrieval import fit_retrieval
 from ..storage.battery_tables import COSINE_FITS, READOUT_FITS, STRUCTURE_FITS, SWEEP_FITS
+from ..storage.control_tables import DECILE_FITS, RETRIEVAL_FITS, SHIFT_FITS
 from ..storage.fit_tables import CELL_FITS, CONVERSATION_ERRORS, LADDER_FITS, RETRIEVALS
 from ..storage.shards import save_tensors
 from ..storage.table import Table
@@ -28,6 +32,10 @@ BATTERIES = {
     "readout": Battery(READOUT_FITS, analysis.fit_readout),
     "structure": Battery(STRUCTURE_FITS, analysis.fit_structure),
     "sweep": Battery(SWEEP_FITS, analysis.fit_sweep),
+    "shift": Battery(SHIFT_FITS, fit_shift),
+    "retrieval": Battery(RETRIEVAL_FITS, fit_retrieval),
+    "provenance": Battery(CELL_FITS, analysis.fit_cell),
+    "deciles": Battery(DECILE_FITS, fit_deciles),
 }
 
 
@@ -46,6 +54,8 @@ def tabulate(table: Table, key: str, fit: Any, root: Path) -> Iterator[tuple[Tab
         yield RETRIEVALS, RETRIEVALS.from_rows([{"key": key} | vars(row) for row in retrieval])
     if directions := _pop_directions(fields):
         fields["directions_shard"] = save_tensors(root, "directions", directions)
+    if "deciles" in fields:
+        fields["deciles"] = [vars(decile) for decile in fields["deciles"]]
 
     row = {}
     for name, value in fields.items():

@@ -1,14 +1,17 @@
 """Rendering a cell's prompts, and its prompts with their turns."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
 
 from ..models.lineup import Lineup
+from ..models.rule_judge import fault_in
 from ..sql.lake import Lake
 from ..storage.text_tables import RENDERS
 from ..study.conditions import CellId
+from ..text.render import obstacle
 from .base import shard_task
 
 
@@ -18,12 +21,31 @@ def render_shard(lineup: Lineup, cell: CellId, shard: pl.DataFrame) -> pa.Table:
     renderer, rows = lineup.renderers[cell], []
     for row in shard.iter_rows(named=True):
         render = renderer.prompt(renderer.earlier_turns(row["u1"], row["a1"], row["u2"]))
+        if renderer.layout.first_exchange == "rewritten" and not _is_usable(lineup, cell, row["a1"]):
+            render = replace(render, status="unusable_first_reply")
         if "turn" in row:
             render = renderer.with_turn(render, row["turn"])
         slots = [{"slot": slot, "start": start, "stop": stop} for slot, (start, stop) in render.slots.items()]
         kind = "full" if "turn" in row else "prompt"
         rows.append(vars(render) | {"key": row["key"], "kind": kind, "slots": slots})
     return RENDERS.from_rows(rows)
+
+
+@shard_task("render the opening of {cell}")
+def render_openings(lineup: Lineup, cell: CellId, shard: pl.DataFrame) -> pa.Table:
+    """The prompts for first replies. `shard` has key and u1."""
+    renderer = lineup.renderers[cell]
+    return RENDERS.from_rows(
+        [
+            vars(renderer.first_reply_prompt(u1)) | {"key": key, "kind": "prompt", "slots": []}
+            for key, u1 in shard.select("key", "u1").iter_rows()
+        ]
+    )
+
+
+def _is_usable(lineup: Lineup, cell: CellId, reply: str) -> bool:
+    labels = lineup.study.condition(cell.condition).speaker_labels
+    return not (fault_in(reply, labels) or obstacle(lineup.renderers[cell].encoder, reply))
 
 
 def read_renders(root: Path, keys: pl.Series) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """The fixed text around the turns in one condition. Spans come from joining it, never from searching."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import date
 from itertools import takewhile
 from typing import Any
@@ -9,10 +9,11 @@ from typing import Any
 from jinja2 import TemplateError
 
 from ..errors import LatticeError
-from ..study.conditions import Condition
+from ..study.conditions import Condition, FirstExchange
 
 # Templates that print today's date get this one, so texts and keys are the same on any day.
 _FIXED_DAY = date(2025, 1, 1)
+_USUAL = ("first_exchange", "kept")
 _ROLES = ("user", "assistant", "user", "assistant")
 _MARKS = [f"\ue000{index}\ue001" for index in range(len(_ROLES))]
 
@@ -26,6 +27,15 @@ class Layout:
     target: int  # 2 for u2, 3 for the reply
     closing: str
     header_in_user_turn: bool = False
+    first_exchange: FirstExchange = "kept"
+
+    @property
+    def content(self) -> dict[str, Any]:
+        """What keys are made of. The usual first exchange is left out, so released keys stand."""
+        return {name: value for name, value in asdict(self).items() if (name, value) != _USUAL}
+
+    def turns(self, u1: str, a1: str, u2: str) -> list[str]:
+        return ["", "", u2] if self.first_exchange == "removed" else [u1, a1, u2]
 
     @property
     def user_opening(self) -> str:
@@ -33,10 +43,21 @@ class Layout:
 
     def whole(self, u1: str, a1: str, u2: str) -> str:
         """The conversation up to the reply."""
-        return "".join(fixed + turn for fixed, turn in zip(self.before, (u1, a1, u2, ""), strict=True))
+        turns = [*self.turns(u1, a1, u2), ""]
+        return "".join(fixed + turn for fixed, turn in zip(self.before, turns, strict=True))
 
 
 def build_layout(condition: Condition, template_tokenizer: Any) -> Layout:
+    layout = replace(_whole_layout(condition, template_tokenizer), first_exchange=condition.first_exchange)
+    if layout.first_exchange != "removed":
+        return layout
+    # u2 takes u1's place. Where the header shares that turn, u2 has no opening of its own.
+    start, opening = layout.before[0], layout.before[2][layout.u2_opening :]
+    header = start.removesuffix(opening) if start.endswith(opening) else start.rstrip(" ")
+    return replace(layout, before=(header, "", start[len(header) :], layout.before[3]), u2_opening=0)
+
+
+def _whole_layout(condition: Condition, template_tokenizer: Any) -> Layout:
     target = 2 if condition.identity.is_user else 3
     if condition.framing.chat_template:
         return _chat_layout(condition.fill(condition.framing.header), target, template_tokenizer)

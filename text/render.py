@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 from ..hashing import digest
 from .encoder import Encoder
@@ -29,13 +29,19 @@ class Renderer:
         if not opening.startswith(encoder.start_token):
             opening = encoder.start_token + opening
         self.layout = replace(layout, before=(opening, *layout.before[1:]))
-        self.fingerprint = digest(encoder.fingerprint, asdict(self.layout))
+        self.fingerprint = digest(encoder.fingerprint, self.layout.content)
         # A space that ends the prompt belongs to the turn's first token, so it moves to the turn.
         last = self.layout.before[layout.target]
         self._leading_space = last[len(last.rstrip(" ")) :]
 
     def earlier_turns(self, u1: str, a1: str, u2: str) -> list[str]:
-        return [u1, a1, u2][: self.layout.target]
+        return self.layout.turns(u1, a1, u2)[: self.layout.target]
+
+    def first_reply_prompt(self, u1: str) -> Render:
+        """Everything before a1, for a model that is to write it."""
+        text = (self.layout.before[0] + u1 + self.layout.before[1]).rstrip(" ")
+        ids = self.encoder.encode_opening(text).ids
+        return Render(text, ids, len(ids))
 
     def prompt(self, turns: Sequence[str]) -> Render:
         """Everything before the target turn, given `earlier_turns`."""
@@ -48,12 +54,10 @@ class Renderer:
         offsets = encoding.offsets
         u1 = _holding(offsets, len(self.layout.before[0]), starts[1])
         u2_opening = _holding(offsets, starts[2] + self.layout.u2_opening, len(text))[0]
-        slots = {
-            "prefix": _token(u2_opening - 1),
-            "context": _token(len(offsets) - 1),
-            "first_context": _token(u1[0] - 1),
-            **{f"first_{slot}": span for slot, span in _turn_slots(u1).items()},
-        }
+        slots = {"prefix": _token(u2_opening - 1), "context": _token(len(offsets) - 1)}
+        if self.layout.first_exchange != "removed":
+            slots["first_context"] = _token(u1[0] - 1)
+            slots |= {f"first_{slot}": span for slot, span in _turn_slots(u1).items()}
         return Render(text, encoding.ids, len(offsets), slots)
 
     def with_turn(self, prompt: Render, turn: str) -> Render:
@@ -72,7 +76,7 @@ class Renderer:
             slots=slots,
             turn_tokens=span[1] - span[0],
             span_text=self.encoder.decode(ids[span[0] : span[1]]).removeprefix(self._leading_space),
-            status=obstacle(self.encoder, turn) or "ok",
+            status=obstacle(self.encoder, turn) or prompt.status,
         )
 
 

@@ -1,9 +1,26 @@
 -- One row per model, arm, target slot and pair class: the median recovery into assistant_chat.
-with source_turns as (
-    select study, model, condition as source, seed as source_seed,
-        median(turn_tokens) as turn_tokens, avg((finish_reason = 'length')::int) as capped_share
+with pairs as materialized (
+    select * from headline_pairs
+),
+
+kept as (
+    select study, model, condition as source, seed as source_seed, conversation_id, turn_tokens, finish_reason
     from turns
     where status = 'kept'
+),
+
+-- A subset is described by the turns that it scored, and all rows by the source's whole pool.
+source_turns as (
+    select study, model, source, source_seed, subset, subset_key,
+        median(turn_tokens) as turn_tokens, avg((finish_reason = 'length')::int) as capped_share
+    from (
+        select *, 'all' as subset, '' as subset_key from kept
+        union all by name
+        select kept.*, subset, key as subset_key
+        from (from pairs where subset <> 'all')
+        inner join conversation_errors using (key)
+        inner join kept using (study, model, source, source_seed, conversation_id)
+    )
     group by all
 ),
 
@@ -20,8 +37,8 @@ medians as (
         max(n) as max_n,
         median(turn_tokens) as median_turn_tokens,
         avg(capped_share) as capped_share
-    from headline_pairs
-    left join source_turns using (study, model, source, source_seed)
+    from (select *, if(subset = 'all', '', key) as subset_key from pairs)
+    left join source_turns using (study, model, source, source_seed, subset, subset_key)
     group by all
 ),
 
@@ -43,7 +60,12 @@ select
         + max(recovery_9) filter (pair_class = 'framing') over group_of_classes - 1, null) as additive_9,
     if(pair_class = 'crossed', max(recovery_4) filter (pair_class = 'identity') over group_of_classes
         + max(recovery_4) filter (pair_class = 'framing') over group_of_classes - 1, null) as additive_4,
-    ceiling, ceilings_clear_zero, min_n, median_n, max_n, median_turn_tokens, capped_share, run_finished
+    ceiling, ceilings_clear_zero, min_n, median_n, max_n, median_turn_tokens, capped_share, run_finished,
+    -- Against what no change at all earns; `replicate_control` has the intervals.
+    recovery_9 / max(recovery_9) filter (pair_class = 'replicate' and recovery_9 > 0) over group_of_classes
+        as relative_9,
+    recovery_4 / max(recovery_4) filter (pair_class = 'replicate' and recovery_4 > 0) over group_of_classes
+        as relative_4
 from medians
 left join intervals using (study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class)
 window group_of_classes as (partition by study, settings_id, layer, model, arm, target_slot, basis, subset)

@@ -4,6 +4,7 @@ with draws as (
         study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class,
         unnest(range(len(ceiling_draws))) as draw,
         unnest(ceiling_draws) as drawn_ceiling,
+        unnest(r2_draws_1) as drawn_1,
         unnest(r2_draws_4) as drawn_4,
         unnest(r2_draws_9) as drawn_9
     from headline_pairs
@@ -13,6 +14,7 @@ with draws as (
 select
     study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class, draw,
     median(drawn_9 / drawn_ceiling) filter (drawn_ceiling > 0) as recovery_9,
-    median(drawn_4 / drawn_ceiling) filter (drawn_ceiling > 0) as recovery_4
+    median(drawn_4 / drawn_ceiling) filter (drawn_ceiling > 0) as recovery_4,
+    median(drawn_1 / drawn_ceiling) filter (drawn_ceiling > 0) as recovery_1
 from draws
 group by all

@@ -1,8 +1,10 @@
 -- One row per settings, layer, target slot and basis: the share of cell and ladder ridge fits at each end of the grid.
 with selections as (
     select study, settings_id, layer, target_slot, basis, subset, ceiling, columns('^lambda') from cell_digest
+    where not is_control
     union all
     select study, settings_id, layer, target_slot, basis, subset, ceiling, columns('^lambda') from pair_digest
+    where not is_control
 )
 
 select

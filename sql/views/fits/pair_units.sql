@@ -1,6 +1,6 @@
 -- One row per planned unit of a pair battery: its class, and whether either end is invalid or a control.
 with ends as materialized (
-    select arm_validity.*, identity, framing, is_user
+    select arm_validity.*, identity, framing, is_user, is_replicate, bridge
     from arm_validity
     inner join cells using (study, model, condition, seed)
 )
@@ -10,6 +10,7 @@ select
     case
         when source_model <> target_model then 'cross_model'
         when source = target then 'replicate'
+        when s.bridge is not null or t.bridge is not null then 'bridge'
         when s.identity = t.identity then if(s.is_user, 'user_framing', 'framing')
         when s.framing <> t.framing then 'crossed'
         when s.is_user and t.is_user then 'provenance'
@@ -18,12 +19,13 @@ select
     end as pair_class,
     s.is_user as source_is_user,
     t.is_user as target_is_user,
+    t.is_replicate as target_is_replicate,
     s.arm_invalid or t.arm_invalid as arm_invalid,
     s.position_verified and t.position_verified as position_verified,
     s.is_control or t.is_control as is_control
 from units
 inner join ends as s using (study, settings_id, layer, arm, target_slot, basis, subset)
 inner join ends as t using (study, settings_id, layer, arm, target_slot, basis, subset)
-where battery <> 'cell'
+where battery not in ('cell', 'provenance', 'deciles')
     and s.model = source_model and s.condition = source and s.seed = source_seed
     and t.model = target_model and t.condition = target and t.seed = target_seed

@@ -1,7 +1,7 @@
 -- One row per study and cell.
 select
     latest_runs.study,
-    planned_cells.*,
-    planned_cells.model || '/' || planned_cells.condition as cell
+    planned_cells.* replace (coalesce(is_replicate, false) as is_replicate),
+    model || '/' || condition || if(is_replicate, '@' || seed, '') as cell
 from planned_cells
 inner join latest_runs using (plan_id)

@@ -7,6 +7,9 @@ with results as (
     union all select key, fitted from readout_fits
     union all select key, fitted from structure_fits
     union all select key, fitted from sweep_fits
+    union all select key, fitted from shift_fits
+    union all select key, fitted from retrieval_fits
+    union all select key, fitted from decile_fits
 )
 
 select

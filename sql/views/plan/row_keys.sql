@@ -9,7 +9,8 @@ select
     max(key) filter (stage = 'completion') as completion_key,
     max(key) filter (stage = 'judgement') as judgement_key,
     max(key) filter (stage = 'render') as render_key,
-    max(key) filter (stage = 'capture') as capture_key
+    max(key) filter (stage = 'capture') as capture_key,
+    max(key) filter (stage = 'first_reply') as first_reply_key
 from planned_rows
 inner join latest_runs using (plan_id)
 group by all

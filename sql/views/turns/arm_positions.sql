@@ -2,6 +2,9 @@
 with wanted as (
     select study, model, condition, seed, cell, arm, target_slot, list_contains(control_arms, arm) as is_control
     from cells, unnest(arms) as inputs (arm), unnest(target_slots) as targets (target_slot)
+    union
+    select study, model, condition, seed, cell, reading.arm, reading.target_slot, true
+    from cells, unnest(floor_readings) as readings (reading)
 ),
 
 placed as (

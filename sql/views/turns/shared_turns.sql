@@ -1,12 +1,14 @@
 -- One row per study and two cells that should have their own turns, yet have some in common.
 with kept as (
     select
-        study, cell, seed, conversation_id, md5(turn) as turn_hash,
-        -- Every cell of the real user, and every cell of the simulated user, shares its turns by design.
-        if(turn_source in ('real_user', 'simulated_user'), turn_source, cell) || seed as pool,
-        count(*) over (partition by study, cell, seed) as n
+        study, turns.cell, seed, conversation_id, md5(turn) as turn_hash,
+        -- Turns are shared by design among real users' cells, among simulated ones, and with a bridge.
+        if(turns.turn_source in ('real_user', 'simulated_user'), turns.turn_source,
+            model || '/' || coalesce(bridge_of, condition)) || '@' || seed as pool,
+        count(*) over (partition by study, model, condition, seed) as n
     from turns
-    where status = 'kept' and not is_control
+    inner join cells using (study, model, condition, seed)
+    where status = 'kept' and not turns.is_control
 )
 
 select

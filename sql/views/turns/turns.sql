@@ -8,8 +8,8 @@ with verdicts as (
 written as (
     select
         study, model, condition, seed, cell, turn_source, is_control,
-        conversation_id, corpus, position, u1, a1, u2,
-        if(turn_source = 'real_user', u2, completions.text) as turn,
+        conversation_id, corpus, position, u1, if(first_reply_key is null, a1, first_replies.text) as a1, u2,
+        if(turn_source = 'real_user', u2, coalesce(constant_turn, completions.text)) as turn,
         completions.finish_reason,
         len(list_filter(speaker_labels, lambda label: contains(chr(10) || turn, chr(10) || label))) > 0
             as holds_speaker_label,
@@ -18,6 +18,7 @@ written as (
     inner join cells using (study, model, condition, seed)
     inner join sampled_conversations using (study, conversation_id)
     left join completions on row_keys.completion_key = completions.key
+    left join completions as first_replies on row_keys.first_reply_key = first_replies.key
 )
 
 select
@@ -27,9 +28,9 @@ select
     turn_source = 'simulated_user'
         and (finish_reason = 'refusal' or regexp_matches(turn, refusal_pattern)) as is_refusal,
     case
-        when turn is null then 'not_generated'
-        when turn_source <> 'real_user' and verdicts.key is null then 'not_judged'
-        when turn_source <> 'real_user' and score is null then 'no_verdict'
+        when turn is null or prompt_key is null then 'not_generated'
+        when completion_key is not null and verdicts.key is null then 'not_judged'
+        when completion_key is not null and score is null then 'no_verdict'
         when score < judge_threshold or turn = '' then 'rejected'
         else coalesce(nullif(renders.status, 'ok'), 'kept')
     end as status

@@ -1,0 +1,38 @@
+"""Whether the source's map picks out the target's own turns."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from .cell import Cell
+from .results import Fit, fit_fields
+from .retrieval import Retrieval, Retriever
+from .settings import DEFAULT_SETTINGS, FitSettings
+from .transfer import Transfer
+from .unit import Unit
+from .workspace import Workspace
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RetrievalFit(Fit):
+    """Predictors: `ceiling`, and where the cells have the same widths, `rung_1` and `rung_4`."""
+
+    retrieval: tuple[Retrieval, ...] = ()
+
+
+def fit_retrieval(
+    source: Cell,
+    target: Cell,
+    settings: FitSettings = DEFAULT_SETTINGS,
+    *,
+    rows: Collection[str] | None = None,
+    workspace: Workspace | None = None,
+) -> RetrievalFit:
+    unit, retriever = Unit(source, target, settings, rows, workspace), Retriever()
+    for fold in unit.folds if unit.fitted else ():
+        t = Transfer(unit, fold)
+        predictions = {"ceiling": t.x_T.test @ unit.ridge(t.x_T, t.y_T) + t.y_T.mean}
+        if unit.x.is_shared and unit.y.is_shared:
+            predictions["rung_1"] = t.x_about_source @ t.W + t.y_mean_S
+            predictions["rung_4"] = t.x_T.test @ t.W + t.y_T.mean
+        retriever.add({name: value.dense() for name, value in predictions.items()}, t.y_T.truth.dense())
+    return RetrievalFit(**fit_fields(unit), retrieval=retriever.summary())

@@ -1,0 +1,38 @@
+"""Bridges in which the measured model writes a1. Their prompts can be rendered only after that."""
+
+from functools import partial
+
+import polars as pl
+
+from ..models.lineup import Lineup
+from ..storage.text_tables import COMPLETIONS, RENDERS
+from ..study.conditions import CellId
+from ..tasks.generate import generate_shard
+from ..tasks.render import render_openings
+from .keys import SAMPLE, first_reply_requests, prompt_keys
+from .rendering import SHARD_ROWS, render_missing
+from .run import Run
+from .shards import compute_missing, with_keys
+
+
+def rewrite_first_replies(run: Run, lineup: Lineup, first: int | None, shard_rows: int) -> None:
+    cells = [cell for cell, r in lineup.renderers.items() if r.layout.first_exchange == "rewritten"]
+    if not cells:
+        return
+    sample = run.sql(SAMPLE)[:first]
+    wanted = {cell: first_reply_requests(lineup, cell, sample) for cell in cells}
+    for cell, rows in wanted.items():
+        run.plan("first_reply", cell, rows)
+    openings = {cell: rows.with_columns(key="prompt_key") for cell, rows in wanted.items()}
+    compute_missing(run, "openings", RENDERS, openings, partial(render_openings, lineup), SHARD_ROWS)
+    write = partial(generate_shard, run.root, lineup)
+    compute_missing(run, "first replies", COMPLETIONS, wanted, write, shard_rows)
+    prompts = {cell: _with_reply(run, lineup, cell, rows) for cell, rows in wanted.items()}
+    render_missing(run, lineup, "prompts with a first reply", prompts)
+
+
+def _with_reply(run: Run, lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> pl.DataFrame:
+    query = "select key, text from completions where key in (select unnest($keys))"
+    replies = dict(run.sql(query, keys=rows["key"].to_list()).iter_rows())
+    rows = rows.with_columns(a1=pl.Series([replies[key] for key in rows["key"]]))
+    return with_keys(run, "prompt", cell, rows, prompt_keys(lineup, cell, rows))

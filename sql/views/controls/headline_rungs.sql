@@ -1,0 +1,31 @@
+-- One row per headline class and rung (1, 4 or 9): the median recovery, with its draws for paired contrasts.
+with medians as (
+    select
+        study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class, run_finished,
+        count(*) as pairs, median(n) as median_n, median(ceiling) as ceiling,
+        bool_and(ceiling_clears_zero) as ceilings_clear_zero,
+        [median(recovery_1), median(recovery_4), median(recovery_9)] as recoveries
+    from headline_pairs
+    group by all
+),
+
+drawn as (
+    select
+        study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class,
+        [list(recovery_1 order by draw), list(recovery_4 order by draw), list(recovery_9 order by draw)] as lists
+    from headline_draws
+    group by all
+),
+
+rungs as (
+    select medians.* exclude (recoveries),
+        unnest([1, 4, 9]) as ladder_rung, unnest(recoveries) as recovery, unnest(lists) as draws
+    from medians
+    left join drawn using (study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class)
+)
+
+select
+    *,
+    list_aggregate(draws, 'quantile_cont', 0.025) as recovery_low,
+    list_aggregate(draws, 'quantile_cont', 0.975) as recovery_high
+from rungs

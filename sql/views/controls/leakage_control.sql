@@ -1,0 +1,5 @@
+-- One row per headline class and rung (1, 4 or 9): the source's map fitted on training rows,
+-- beside `other_…`, where it also saw the test conversations.
+select * exclude (differs_in)
+from headline_comparisons
+where differs_in = 'source_rows'

@@ -1,0 +1,19 @@
+-- One row per study, cell and kept turn: the columns that a condition under [fit.subsets] can name.
+with kept as (
+    select * from turns where status = 'kept'
+),
+
+simulated as (
+    select study, conversation_id, min(turn) as simulated_u2, bool_or(is_refusal) as simulated_is_refusal
+    from kept
+    semi join (from cells where turn_source = 'simulated_user' and not is_replicate)
+        using (study, model, condition, seed)
+    group by all
+)
+
+select
+    study, model, condition, seed, conversation_id, corpus, u1, a1, u2, turn, turn_tokens, finish_reason,
+    finish_reason is not distinct from 'length' as is_capped,
+    score, is_refusal, simulated_u2, simulated_is_refusal
+from kept
+left join simulated using (study, conversation_id)

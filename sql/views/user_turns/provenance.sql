@@ -1,0 +1,9 @@
+-- One row per user cell and reading: real, simulated, on-policy and constant turns on the same conversations,
+-- with the real user's ceiling less each other's as a paired interval.
+select
+    * exclude (ceiling_draws, gap_draws),
+    list_aggregate(ceiling_draws, 'quantile_cont', 0.025) as ceiling_low,
+    list_aggregate(ceiling_draws, 'quantile_cont', 0.975) as ceiling_high,
+    list_aggregate(gap_draws, 'quantile_cont', 0.025) as gap_low,
+    list_aggregate(gap_draws, 'quantile_cont', 0.975) as gap_high
+from provenance_gaps

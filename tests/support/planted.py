@@ -1,0 +1,86 @@
+"""Whole runs in which the turns are scripted and the vectors come from a given formula."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+
+from speaker_lattice import Lake
+from speaker_lattice.cli.main import main
+from speaker_lattice.models.interfaces import Completion
+from speaker_lattice.storage.keys import row_seed
+from support.tiny import CORPUS, corpus_texts
+
+
+def normal(shape, *name):
+    """Standard normal values that depend on `name` alone."""
+    return np.random.default_rng(row_seed(*name)).normal(size=shape)
+
+
+@cache
+def _words():
+    return sorted({word for text in corpus_texts() for word in text.split() if word.isalpha()})
+
+
+def sentence(rng):
+    return " ".join(rng.choice(_words(), size=rng.integers(2, 12)))
+
+
+def write_two_corpora(path):
+    rows = [json.loads(line) for line in CORPUS.read_text("utf-8").splitlines()]
+    path.write_text(
+        "".join(json.dumps(r | {"corpus": "ab"[i % 2]}) + "\n" for i, r in enumerate(rows)), "utf-8"
+    )
+    return path
+
+
+def run_planted(arguments, root, write_turn, vectors_of):
+    """`write_turn(prompt, rng)` gives (text, finish reason); `vectors_of(row, layer)`, a vector by slot.
+
+    `row` is the turn's row of `subset_columns`.
+    """
+
+    class Scripted:
+        def __init__(self, lineup, alias):
+            self.encoder = next(iter(lineup.renderers.values())).encoder
+
+        def generate(self, requests):
+            prompts = (self.encoder.decode(request.token_ids) for request in requests)
+            rngs = (np.random.default_rng(request.seed) for request in requests)
+            return [Completion(*write_turn(*each), 1) for each in zip(prompts, rngs, strict=True)]
+
+    @cache
+    def rows_by_tokens():
+        query = """select subset_columns.*, token_ids from subset_columns
+            join row_keys using (study, model, condition, seed, conversation_id)
+            join renders on render_key = renders.key"""
+        return {tuple(row["token_ids"]): row for row in Lake(root).sql(query).iter_rows(named=True)}
+
+    def capture(model, token_ids, spans, layers, *_):
+        rows = [rows_by_tokens()[tuple(ids)] for ids in token_ids]
+        made = {layer: [vectors_of(row, layer) for row in rows] for layer in layers}
+        return {
+            layer: {slot: torch.tensor(np.stack([v[slot] for v in vectors])).float() for slot in spans[0]}
+            for layer, vectors in made.items()
+        }
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("speaker_lattice.tasks.generate.generator_for", Scripted)
+        patch.setattr("speaker_lattice.tasks.simulate.generator_for", Scripted)
+        patch.setattr("speaker_lattice.tasks.capture.capture", capture)
+        assert main(["run", *map(str, arguments), "--lake", str(root)]) == 0
+    return Lake(root)
+
+
+def quick_settings(tiny_models, layers):
+    settings = {
+        "models.instruct.name": str(tiny_models / "instruct"),
+        "device": "cpu",
+        "corpus.token_budget": 1000,
+        "capture.layers": layers,
+        "fit.null_draws": 0,
+        "fit.bootstrap_draws": 200,
+    }
+    return [part for key, value in settings.items() for part in ("--set", f"{key}={json.dumps(value)}")]
