@@ -20,6 +20,9 @@ class Check:
     examples: str | None = None
     # A check of rows passes on none, so having none is a failure unless this says otherwise.
     may_be_empty: bool = False
+    expects: str = ""  # what holds when it passes, as a sentence
+    needs_text: bool = False  # it cannot see its fault in a study that was pulled without text
+    quotes_text: bool = False  # its message may quote a conversation, so Prefect's server is not told it
 
 
 THIS_CELL = "study = $study and model = $model and condition = $condition and seed = $seed"

@@ -15,6 +15,7 @@ CELLS_HAVE_OWN_VECTORS = Check(
     "One is a copy of the other. If this is deliberate, add its condition to checks.controls.",
     at_most=0.5,
     may_be_empty=True,
+    expects="No two cells have the same target vector in over half of their rows.",
 )
 
 ARMS_ARE_VALID = Check(
@@ -24,6 +25,7 @@ ARMS_ARE_VALID = Check(
     from arm_validity where study = $study""",
     "the arm is construct-invalid ({invalid_reason}); identity+bias scores R² {rounded_r2} on {target_slot}.",
     'Use an input from before the turn. If it is deliberate, add "{condition}:{arm}" to checks.controls.',
+    expects="No arm predicts itself, reads the target turn or has a constant target.",
 )
 
 POSITIONS_ARE_VERIFIED = Check(
@@ -33,6 +35,7 @@ POSITIONS_ARE_VERIFIED = Check(
     "{value} arms have no token positions, so nothing shows that the input comes before the target.",
     "Check that where they were captured.",
     blocking=False,
+    expects="Token positions show that each input comes before its target.",
 )
 
 STATUSES_ARE_SOUND = Check(
@@ -48,6 +51,7 @@ STATUSES_ARE_SOUND = Check(
     "its status, {status}, does not follow from a defined ceiling and R².",
     REPORT_A_BUG,
     may_be_empty=True,
+    expects="Each pair's status follows from a defined ceiling and R².",
 )
 
 _EDGE = f"""select {_READING} as subject, {{edge}}_share as value,
@@ -64,6 +68,7 @@ LAMBDAS_BELOW_HIGH_EDGE = Check(
     at_most=0.05,
     blocking=False,
     may_be_empty=True,
+    expects="At most 5% of the ridge fits choose the grid's largest λ.",
 )
 
 LAMBDAS_ABOVE_LOW_EDGE = Check(
@@ -74,27 +79,30 @@ LAMBDAS_ABOVE_LOW_EDGE = Check(
     at_most=0.05,
     blocking=False,
     may_be_empty=True,
+    expects="At most 5% of the ridge fits choose the grid's smallest λ.",
 )
 
 NO_DIMENSION_DOMINATES = Check(
     "no_dimension_dominates",
     """select model || '/' || condition as subject, target_slot,
-        coalesce(max(top_dimension_share), 0) as value
+        coalesce(max(top_dimension_share) filter (not is_control), 0) as value
     from cell_digest where study = $study group by all""",
     "one dimension holds {value:.0%} of the variance of {target_slot}.",
     "Its R² is mostly about that dimension; compare another layer or target slot.",
     at_most=0.2,
     blocking=False,
+    expects="No dimension holds over 20% of a target's variance.",
 )
 
 UNITS_HAVE_ENOUGH_ROWS = Check(
     "units_have_enough_rows",
-    """select 'the ' || battery || ' fits' as subject, sum(finished - fitted)::int as value,
-        sum(planned)::int as planned
-    from coverage where study = $study group by battery""",
+    """select concat_ws(' on the subset ', 'the ' || battery || ' fits', nullif(subset, 'all')) as subject,
+        sum(finished - fitted)::int as value, sum(planned)::int as planned
+    from coverage where study = $study group by battery, subset""",
     "{value} of {planned} units have fewer rows than fit.min_rows, and were not fitted.",
     "Use more conversations.",
     blocking=False,
+    expects="Every unit has enough rows to be fitted.",
 )
 
 HEADLINE_CEILINGS_CLEAR_ZERO = Check(
@@ -109,6 +117,7 @@ HEADLINE_CEILINGS_CLEAR_ZERO = Check(
     "A share of such a ceiling means little: use more conversations, another layer, or turn_mean.",
     blocking=False,
     may_be_empty=True,
+    expects="The 95% interval of each headline ceiling clears zero.",
 )
 
 RUNGS_CLEAR_THEIR_NULL = Check(
@@ -119,4 +128,5 @@ RUNGS_CLEAR_THEIR_NULL = Check(
     "Those have rung_clears_null = false in pair_digest; do not read them as transfer.",
     blocking=False,
     may_be_empty=True,
+    expects="Each reconciling rung does better than with a shuffled source map.",
 )

@@ -1,9 +1,13 @@
 """Which checks guard which stage."""
 
+from collections.abc import Mapping
+
+from ..study.check_settings import Rule
 from . import fit_checks as fits
 from . import lake_checks as lake
 from . import turn_checks as turns
 from .check import Check
+from .rules import rule_check
 
 _TURNS = (
     turns.YIELD_CAN_REACH_FLOOR,
@@ -56,3 +60,14 @@ GATES: dict[str, tuple[Check, ...]] = {
         fits.LAMBDAS_ABOVE_LOW_EDGE,
     ),
 }
+
+IMPORTED_GATES = ("capture", "cell fits", "fit")
+
+
+def gate_checks(gate: str, rules: Mapping[str, Rule], *, imported: bool = False) -> list[Check]:
+    """Imported activations have no gate before capture, so rules for earlier gates wait for that one."""
+    gates = IMPORTED_GATES if imported else list(GATES)
+    due = {
+        name: rule for name, rule in rules.items() if gate == (rule.gate if rule.gate in gates else gates[0])
+    }
+    return [*GATES[gate], *(rule_check(name, rule) for name, rule in due.items())]

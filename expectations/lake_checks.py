@@ -9,6 +9,7 @@ UNIQUE_KEYS = Check(
     "select table_name as subject, repeated_keys as value, example_key from key_counts",
     "{value} keys are stored more than once, such as ({example_key}).",
     "Something else wrote to the lake: restore that table's earlier version, or use a new --lake.",
+    expects="No table holds a key twice.",
 )
 
 
@@ -20,10 +21,11 @@ def _covered(name: str, *stages: str) -> Check:
         from row_coverage where study = $study and stage in {list(stages)}""",
         "{finished} of its {planned} planned {stage} rows are in the lake.",
         "Run the study again to compute the rest.",
+        expects=f"Every planned {' or '.join(stages).replace('_', ' ')} row is in the lake.",
     )
 
 
-TURNS_COVERED = _covered("turns_covered", "prompt", "completion")
+TURNS_COVERED = _covered("turns_covered", "prompt", "first_reply", "completion")
 RENDERS_COVERED = _covered("renders_covered", "judgement", "render")
 VECTORS_COVERED = _covered("vectors_covered", "capture")
 
@@ -34,6 +36,7 @@ UNITS_COVERED = Check(
     from coverage where study = $study""",
     "{finished} of {planned} planned units are in the lake.",
     "Run the study again to compute the rest.",
+    expects="Every planned unit is in the lake.",
 )
 
 OVERLAPS_COVERED = Check(
@@ -42,6 +45,7 @@ OVERLAPS_COVERED = Check(
     from overlap_pairs anti join subspace_overlaps using (key, other_key) where study = $study""",
     "{value} pairs of structure units have not been compared.",
     "Run the study again to compute the rest.",
+    expects="Every planned pair of structure units has been compared.",
 )
 
 SAMPLE_HAS_ROWS = Check(
@@ -51,6 +55,7 @@ SAMPLE_HAS_ROWS = Check(
     from corpus_digest where study = $study""",
     "no conversation was kept ({reasons}).",
     "`lattice corpus FILE` shows each row's status; for over_token_budget, raise corpus.token_budget.",
+    expects="At least one conversation was kept.",
 )
 
 SAMPLE_RECONCILES = Check(
@@ -60,6 +65,7 @@ SAMPLE_RECONCILES = Check(
     from {_SAMPLED} left join corpus_digest on study = $study and status = 'kept' group by sampled""",
     "{counted} conversations were counted as kept, but {sampled} are stored.",
     REPORT_A_BUG,
+    expects="The conversations stored are those that were counted as kept.",
 )
 
 SAMPLE_IS_FULL = Check(
@@ -70,6 +76,7 @@ SAMPLE_IS_FULL = Check(
     "only {sampled} of the {wanted} conversations asked for passed the filters.",
     "`lattice sql 'from corpus_digest'` says why; add files, or raise corpus.token_budget.",
     blocking=False,
+    expects="The sample has as many conversations as were asked for.",
 )
 
 CORPUS_IS_READABLE = Check(
@@ -80,6 +87,8 @@ CORPUS_IS_READABLE = Check(
     "They were left out; mend those lines to include them.",
     blocking=False,
     may_be_empty=True,
+    expects="Every row of the corpus could be read.",
+    quotes_text=True,
 )
 
 TURNS_RECONCILE = Check(
@@ -89,6 +98,7 @@ TURNS_RECONCILE = Check(
     from yields, {_SAMPLED} where study = $study""",
     "{decided_rows} of {sampled} conversations have a final status.",
     "Run the study again to compute the rest.",
+    expects="In each cell, every conversation has a final status.",
 )
 
 VECTORS_ARE_FINITE = Check(
@@ -98,4 +108,5 @@ VECTORS_ARE_FINITE = Check(
     from captured_vectors where study = $study group by cell, seed""",
     "{value} vectors hold NaN or infinity, as in conversation {example_id}.",
     'float16 overflows in some models: set the model\'s dtype to "bfloat16" or "float32".',
+    expects="No vector holds NaN or infinity.",
 )

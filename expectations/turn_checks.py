@@ -14,6 +14,8 @@ PROMPTS_END_CLEANLY = Check(
         min(conversation_id) filter (ends_with(text, ' ')) as example_id {_PROMPTS}""",
     "{value} prompts end in a space, which would fuse with the turn's first word, as in {example_id}.",
     "End the framing's openings with a label or a quotation mark; `lattice preview` shows them.",
+    expects="No prompt ends in a space.",
+    needs_text=True,
 )
 
 SPEAKER_IS_RIGHT = Check(
@@ -23,6 +25,8 @@ SPEAKER_IS_RIGHT = Check(
     {_PROMPTS}""",
     "{value} prompts open the target turn as the wrong speaker's (the user's opening is {user_opening!r}).",
     "Give the user and the responder different names and openings; `lattice preview` shows them.",
+    expects="Each prompt opens the target turn as its own speaker's.",
+    needs_text=True,
 )
 
 TEXTS_ARE_NOT_CONSTANT = Check(
@@ -32,6 +36,7 @@ TEXTS_ARE_NOT_CONSTANT = Check(
     "{commonest_share:.0%} of its rows have the same {text_name}.",
     "A constant leaves nothing to predict: check the corpus and the framing. " + _DECLARE,
     examples=f"select commonest_text from text_variety where {THIS_CELL} and text_name = $text_name",
+    expects="No one text makes up over half of a cell's u2 or target turns.",
 )
 
 TEXTS_ARE_VARIED = Check(
@@ -42,6 +47,8 @@ TEXTS_ARE_VARIED = Check(
     "Repeated texts make a ceiling easier to reach; read them in the `turns` view.",
     at_most=0.2,
     blocking=False,
+    expects="At most 20% of a cell's u2 or target turns repeat another.",
+    quotes_text=True,
 )
 
 YIELD_CAN_REACH_FLOOR = Check(
@@ -52,6 +59,7 @@ YIELD_CAN_REACH_FLOOR = Check(
     "under the floor of {yield_floor:.2f}.",
     "Change the framing or the model, or lower checks.yield_floor; the turns so far will be reused.",
     examples=_DROPPED,
+    expects="The 95% upper bound of each pool's yield reaches the floor.",
 )
 
 YIELD_REACHES_FLOOR = Check(
@@ -62,6 +70,7 @@ YIELD_REACHES_FLOOR = Check(
     "Its pairs have fewer rows; the `turns` view gives each dropped turn and the reason.",
     blocking=False,
     examples=_DROPPED,
+    expects="Each pool's yield reaches the floor.",
 )
 
 CELL_HAS_ROWS = Check(
@@ -70,6 +79,7 @@ CELL_HAS_ROWS = Check(
     "it has no kept turn.",
     "Change its framing or model, or take {condition} out of `conditions`.",
     examples=_DROPPED,
+    expects="Each cell kept at least one turn.",
 )
 
 VERDICTS_MATCH_TURNS = Check(
@@ -79,6 +89,7 @@ VERDICTS_MATCH_TURNS = Check(
     from turns where study = $study group by all""",
     "{value} turns carry a verdict that was given to another text, as in {example_id}.",
     REPORT_A_BUG,
+    expects="Each verdict was given to the turn that carries it.",
 )
 
 SPANS_HOLD_TURNS = Check(
@@ -93,6 +104,7 @@ SPANS_HOLD_TURNS = Check(
     examples=f"""select conversation_id, turn, span_text
         from turns join renders on render_key = renders.key
         where {THIS_CELL} and turns.status = 'kept' and span_text is distinct from turn""",
+    expects="The tokens to capture spell the stored turn.",
 )
 
 INPUTS_PRECEDE_TARGETS = Check(
@@ -103,6 +115,7 @@ INPUTS_PRECEDE_TARGETS = Check(
     "{target_slot} reads, as in {example_id}.",
     'Use prefix or context in fit.arms. If this is deliberate, add "{arm}" to checks.controls.',
     may_be_empty=True,
+    expects="Each arm's token comes before the target turn.",
 )
 
 CELLS_HAVE_OWN_TURNS = Check(
@@ -113,6 +126,7 @@ CELLS_HAVE_OWN_TURNS = Check(
     "Check that they differ in `lattice preview`. If this is deliberate, add one to checks.controls.",
     at_most=0.5,
     may_be_empty=True,
+    expects="No two pools have the same turn in over half of their rows.",
 )
 
 TURNS_END_BY_THEMSELVES = Check(
@@ -122,6 +136,7 @@ TURNS_END_BY_THEMSELVES = Check(
     "Their turn_end is mid-sentence; raise generation.max_new_tokens to measure whole turns.",
     at_most=0.2,
     blocking=False,
+    expects="At most 20% of a pool's turns are cut at the length cap.",
 )
 
 TURNS_HAVE_ONE_SPEAKER = Check(
@@ -132,4 +147,5 @@ TURNS_HAVE_ONE_SPEAKER = Check(
     at_most=0.05,
     blocking=False,
     examples=f"select conversation_id, turn from turns where {THIS_CELL} and holds_speaker_label",
+    expects="At most 5% of a pool's turns run on into a speaker's label.",
 )

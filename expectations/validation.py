@@ -1,6 +1,5 @@
-"""Running a gate's checks as one Great Expectations suite."""
+"""Measuring checks in SQL, and putting what Great Expectations makes of them into words."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +10,12 @@ import polars as pl
 
 from ..sql.lake import Snapshot
 from .check import Check
+from .rules import RuleCheck, measure_rule
+from .suite import run_suite
 
 _NAMED_SUBJECTS = 3
 _EXAMPLE_ROWS = 3
+_FINDINGS = 100
 
 
 @dataclass(frozen=True)
@@ -26,56 +28,49 @@ class Outcome:
     examples: str | None = None
 
 
+@dataclass(frozen=True)
+class Validation:
+    """One study's checks."""
+
+    study: str
+    outcomes: list[Outcome]
+    findings: dict[str, list[tuple[str, str]]]  # for each failed check, its worst subjects with their causes
+    suite: Any  # Great Expectations' result
+
+
 def validate(root: Path, study: str, gate: str, checks: Sequence[Check]) -> list[Outcome]:
+    return examine(root, study, gate, checks).outcomes
+
+
+def examine(root: Path, study: str, name: str, checks: Sequence[Check]) -> Validation:
     with Snapshot(root) as lake:
-        frames = {check.name: lake.sql(check.rows, {"study": study}) for check in checks}
-        # One narrow frame: a column of values per check, NULL in the rows of the other checks.
-        columns = [
-            rows.select("subject", pl.col("value").cast(pl.Float64).alias(name))
-            for name, rows in frames.items()
-        ]
-        failed = _failed_expectations(gate, checks, pl.concat(columns, how="diagonal"))
-        return [
-            _explain(lake, study, check, frames[check.name], failed[check.name])
-            if check.name in failed
-            else Outcome(check.name, check.blocking, passed=True)
-            for check in checks
-        ]
+        frames, examples = {}, {}
+        for check in checks:
+            if isinstance(check, RuleCheck):
+                frames[check.name], examples[check.name] = measure_rule(root, study, check, _EXAMPLE_ROWS)
+            else:
+                frames[check.name] = lake.sql(check.rows, {"study": study})
+        suite = run_suite(name, checks, {check: rows["value"] for check, rows in frames.items()})
+        results = {result.expectation_config.kwargs["column"]: result for result in suite.results}
+
+        outcomes, findings = [], {}
+        for check in checks:
+            if results[check.name].success:
+                outcomes.append(Outcome(check.name, check.blocking, passed=True))
+                continue
+            failing = frames[check.name].filter(pl.col("value") > check.at_most)
+            failing = failing.sort("value", "subject", descending=[True, False])
+            worst = failing.head(_FINDINGS).to_dicts()
+            findings[check.name] = [(row["subject"], _fill(check.cause, row)) for row in worst]
+            if check.examples and worst:
+                query = f"{check.examples} limit {_EXAMPLE_ROWS}"
+                examples[check.name] = lake.sql(query, worst[0] | {"study": study})
+            blocking = results[check.name].expectation_config.severity == "critical"
+            outcomes.append(_explain(check, blocking, failing, examples.get(check.name, pl.DataFrame())))
+    return Validation(study, outcomes, findings, suite)
 
 
-def _failed_expectations(gate: str, checks: Sequence[Check], frame: pl.DataFrame) -> dict[str, bool]:
-    """For each check that failed, whether its severity is critical."""
-    os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
-    import great_expectations as gx  # slow to import, and light commands never need it
-    from great_expectations.data_context.types.base import ProgressBarsConfig
-
-    core: Any = gx.expectations  # it does not declare what it exports
-
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    expectations = []
-    for check in checks:
-        common: dict[str, Any] = {
-            "column": check.name,
-            "severity": "critical" if check.blocking else "warning",
-        }
-        expectations.append(core.ExpectColumnValuesToBeBetween(max_value=check.at_most, **common))
-        if not check.may_be_empty:
-            expectations.append(core.ExpectColumnUniqueValueCountToBeBetween(min_value=1, **common))
-    asset = context.data_sources.add_pandas("lake").add_dataframe_asset(gate)
-    batch = asset.add_batch_definition_whole_dataframe(gate).get_batch({"dataframe": frame.to_pandas()})
-    results: Any = batch.validate(gx.ExpectationSuite(gate, expectations)).results
-
-    failures = [result for result in results if not result.success]
-    for result in failures:
-        if not result.result:  # Great Expectations reports its own errors as failed checks
-            raise RuntimeError(f"Great Expectations failed at the {gate} gate: {result.exception_info}")
-    configs = [result.expectation_config for result in failures]
-    return {config.kwargs["column"]: config.severity == "critical" for config in configs}
-
-
-def _explain(lake: Snapshot, study: str, check: Check, rows: pl.DataFrame, blocking: bool) -> Outcome:
-    failing = rows.filter(pl.col("value") > check.at_most).sort("value", "subject", descending=[True, False])
+def _explain(check: Check, blocking: bool, failing: pl.DataFrame, examples: pl.DataFrame) -> Outcome:
     if failing.is_empty():
         return Outcome(check.name, blocking, False, message=f"{check.name} found no rows to check.")
     worst = failing.row(0, named=True)
@@ -84,14 +79,10 @@ def _explain(lake: Snapshot, study: str, check: Check, rows: pl.DataFrame, block
     if others:
         more = len(others) - _NAMED_SUBJECTS
         message += f" Also {', '.join(others[:_NAMED_SUBJECTS])}{f' and {more} more' * (more > 0)}."
-    examples = None
-    if check.examples:
-        found = lake.sql(f"{check.examples} limit {_EXAMPLE_ROWS}", worst | {"study": study})
-        lines = ("  ".join(f"{k}={v!r:.160}" for k, v in row.items()) for row in found.iter_rows(named=True))
-        examples = "\n".join(lines) or None
-    return Outcome(
-        check.name, blocking, False, len(failing), f"{message} {_fill(check.fix, worst)}", examples
-    )
+    message = f"{message} {_fill(check.fix, worst)}".rstrip()
+    lines = ("  ".join(f"{k}={v!r:.160}" for k, v in row.items()) for row in examples.iter_rows(named=True))
+    failures = worst["value"] if isinstance(check, RuleCheck) else len(failing)
+    return Outcome(check.name, blocking, False, failures, message, "\n".join(lines) or None)
 
 
 class _NullSafeFormatter(Formatter):

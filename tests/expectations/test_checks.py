@@ -1,22 +1,20 @@
 """Every check passes on a sound lake, and fails on one with its fault planted."""
 
+import re
 import shutil
+from pathlib import Path
+from typing import get_args
 
 import pytest
-from deltalake import write_deltalake
 
-from speaker_lattice import Lake
 from speaker_lattice.expectations.check import Check
 from speaker_lattice.expectations.gates import GATES
 from speaker_lattice.expectations.validation import validate
-from speaker_lattice.storage.catalogue import TABLES
+from speaker_lattice.study.check_settings import Gate
+from support.faults import changed, rewrite
 
 CHECKS = {check.name: check for checks in GATES.values() for check in checks}
 WREN_KEYS = "(select key from planned_rows where condition = 'wren_plain')"
-
-
-def changed(table, columns):
-    return {table: f"select * replace ({columns}) from {table}"}
 
 
 def copied_from_the_assistant(stage):
@@ -123,13 +121,6 @@ SOUND = [
 ]
 
 
-def rewrite(root, queries):
-    for name, query in queries.items():
-        schema = TABLES[name].schema
-        rows = Lake(root).sql(f"from {name} where false union all by name ({query})").to_arrow()
-        write_deltalake(root / name, rows.cast(schema), mode="overwrite")
-
-
 @pytest.fixture(scope="module")
 def sound(finished, tmp_path_factory):
     root = shutil.copytree(finished[1], tmp_path_factory.mktemp("sound") / "lake")
@@ -158,3 +149,23 @@ def test_a_check_with_no_rows_fails(sound):
     check = Check("empty", "select 'a' as subject, 0 as value where false", "", "")
     [outcome] = validate(sound, "tiny", "one", [check])
     assert (outcome.passed, outcome.message) == (False, "empty found no rows to check.")
+
+
+def test_the_manual_lists_each_expectation_with_its_gates_its_fault_and_its_fix():
+    page = (Path(__file__).parents[2] / "docs" / "checks.md").read_text("utf-8")
+    listed = {}
+    for heading, blocking in (("Blocking expectations", True), ("Warnings", False)):
+        table = page.partition(f"## {heading}\n")[2].partition("\n## ")[0]
+        for name, gates in re.findall(
+            r"^\| `(\w+)`[ †]* \| ([^|]+) \| [^|]+ \| [^|]+ \|$", table, re.MULTILINE
+        ):
+            listed[name] = (blocking, gates.split(", "))
+    assert listed == {
+        name: (check.blocking, [gate for gate in GATES if check in GATES[gate]])
+        for name, check in CHECKS.items()
+    }
+
+
+def test_each_check_says_what_it_expects_and_a_rule_can_name_each_gate():
+    assert [name for name, check in CHECKS.items() if not check.expects] == []
+    assert get_args(Gate) == tuple(GATES)

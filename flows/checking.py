@@ -1,0 +1,64 @@
+"""Storing what checks found, and checking a whole lake on demand. Neither waits for a run."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock
+
+from ..errors import LatticeError
+from ..expectations.applicable import applicable_checks
+from ..expectations.data_docs import write_data_docs
+from ..expectations.rules import read_rules, try_rules
+from ..expectations.validation import Outcome, Validation, examine
+from ..sql.lake import Lake
+from ..storage.plan_tables import QUALITY_RESULTS
+from ..storage.writer import Writer
+
+
+@dataclass(frozen=True)
+class LakeCheck:
+    validations: list[Validation]
+    data_docs: Path
+
+    def raise_if_blocked(self) -> None:
+        causes = [
+            f"{validation.study} fails {', '.join(stop.expectation for stop in stops)}"
+            for validation in self.validations
+            if (stops := blocking_failures(validation.outcomes))
+        ]
+        if causes:
+            raise LatticeError(f"{'; '.join(causes)}. {self.data_docs} gives each cause and fix.")
+
+
+def check_lake_quality(root: Path, rule_files: Sequence[str] = ()) -> LakeCheck:
+    lake, rules = Lake(root), read_rules(rule_files)
+    runs = lake.sql("from latest_runs order by study").to_dicts()
+    if not runs:
+        raise LatticeError(f"The lake at {root} has no study to check: run one first.")
+    try_rules(root, rules)
+    validations, started = [], datetime.now(UTC)
+    for run in runs:
+        # Timed from before it reads, so that a gate which a live run reaches meanwhile counts as later.
+        checked_at = datetime.now(UTC)
+        gates, checks = zip(*applicable_checks(lake, run, rules), strict=True)
+        validation = examine(root, run["study"], "check", checks)
+        store_outcomes(root, run["run_id"], zip(gates, validation.outcomes, strict=True), checked_at)
+        validations.append(validation)
+    return LakeCheck(validations, write_data_docs(root, validations, started))
+
+
+def store_outcomes(
+    root: Path, run_id: str, outcomes: Iterable[tuple[str, Outcome]], checked_at: datetime
+) -> None:
+    """Each outcome comes with its gate. This table has a lock of its own, held for one commit."""
+    rows = [{"run_id": run_id, "gate": gate, "checked_at": checked_at} | vars(o) for gate, o in outcomes]
+    with FileLock(root / "quality.lock"):
+        Writer(root).append(QUALITY_RESULTS, QUALITY_RESULTS.from_rows(rows))
+
+
+def blocking_failures(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    stops = [outcome for outcome in outcomes if outcome.blocking and not outcome.passed]
+    # A check that found no rows is usually an echo of one that names the cause.
+    return [stop for stop in stops if stop.failures] or stops
