@@ -56,9 +56,8 @@ def run(arguments: Namespace) -> None:
     configure_hub()
     configure_prefect(root)
     from ..flows.study import run_study
-    from .summary import show_summary
 
-    show_summary(root, run_study(study, root, arguments.through))
+    _conclude(root, run_study(study, root, arguments.through))
 
 
 def plan(arguments: Namespace) -> None:
@@ -78,9 +77,16 @@ def fit(arguments: Namespace) -> None:
     root = lake_path(arguments.lake)
     configure_prefect(root)
     from ..flows.imported import fit_folder
+
+    _conclude(root, fit_folder(Path(arguments.folder), arguments.set, root))
+
+
+def _conclude(root: Path, study: str) -> None:
+    from ..flows.reporting import report_on
     from .summary import show_summary
 
-    show_summary(root, fit_folder(Path(arguments.folder), arguments.set, root))
+    show_summary(root, study)
+    print(f"\nReport: {report_on(root, study)}")
 
 
 def init(arguments: Namespace) -> None:

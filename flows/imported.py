@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import get_args
 
 import polars as pl
-from prefect import flow
 
 from ..errors import LatticeError
 from ..models.checkpoint import resolve_device
@@ -17,11 +16,11 @@ from ..study.files import apply_overrides
 from ..study.study import Study
 from ..tasks.capture import import_file
 from .cells import plan_cells
+from .conduct import open_reported_run, run_as_flow
 from .fitting import fit_stages
 from .progress import progress, say
-from .record import Inputs, open_run
+from .record import Inputs
 from .run import Run
-from .server import start_prefect
 from .shards import with_keys
 from .stages import run_stage
 
@@ -38,16 +37,14 @@ def fit_folder(folder: Path, overrides: Sequence[str], root: Path) -> str:
     layer = study.fitted_layers[0] if study.fitted_layers else UNSTATED_LAYER
     inputs = Inputs(str(folder), {str(cell): file.checksum for cell, file in cells.items()})
 
-    with open_run(root, study, resolve_device(study.device), inputs) as run:
+    with open_reported_run(root, study, resolve_device(study.device), inputs) as run:
 
-        @flow(name="imported study", flow_run_name=lambda: run.label)
-        def imported_flow() -> None:
+        def all_stages() -> None:
             run_stage(run, "capture", lambda: _import(run, cells, layer))
             fit_stages(run, [layer])
 
         say(f"Fitting {run.label} on {run.device}, into {root}")
-        start_prefect()
-        imported_flow()
+        run_as_flow(run, "imported study", all_stages)
     return run.label
 
 
@@ -71,6 +68,8 @@ def _study_for(folder: Path, files: list[ActivationFile], overrides: Sequence[st
         )
     for key in study.model_fields_set & {
         "conditions",
+        "replicates",
+        "bridges",
         "corpus",
         "models",
         "generation",

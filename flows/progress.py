@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Protocol
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -10,8 +12,23 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 _SECONDS_BETWEEN_LINES = 30
 
 
+class Watcher(Protocol):
+    """Who else is told, besides standard error."""
+
+    def said(self, text: str) -> None: ...
+
+    def started(self, title: str, total: int) -> Callable[[int], None]:
+        """Gives a function to call with the amount done so far."""
+        ...
+
+
+WATCHER: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
 def say(text: str) -> None:
     Console(stderr=True, markup=False, highlight=False, soft_wrap=True).print(text)
+    if watcher := WATCHER.get():
+        watcher.said(text.strip())
 
 
 @contextmanager
@@ -25,7 +42,8 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
         TimeRemainingColumn(),
     )
     started = last_line = time.monotonic()
-    done = 0
+    done, watcher = 0, WATCHER.get()
+    tell = watcher.started(title, total) if watcher and total else None
     with Progress(
         *columns, console=console, transient=True, disable=not (total and console.is_terminal)
     ) as bar:
@@ -35,6 +53,8 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
             nonlocal done, last_line
             done += amount
             bar.advance(task, amount)
+            if tell:
+                tell(done)
             if (
                 not console.is_terminal
                 and done < total

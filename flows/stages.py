@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 from prefect import flow
 
 from ..errors import LatticeError
-from ..expectations.gates import GATES
+from ..expectations.gates import gate_checks
 from ..expectations.validation import validate
-from ..storage.plan_tables import QUALITY_RESULTS
+from .artifacts import shown_in_prefect
+from .checking import blocking_failures, store_outcomes
 from .progress import say
 from .run import Run
 
@@ -19,7 +20,8 @@ def run_stage(run: Run, name: str, work: Callable[[], None]) -> None:
 
     @flow(name=name, flow_run_name=lambda: f"{name} {run.label}")
     def stage() -> None:
-        work()
+        with shown_in_prefect():
+            work()
         _pass_gate(run, name)
 
     say(f"{name.capitalize()}")
@@ -32,13 +34,10 @@ def run_stage(run: Run, name: str, work: Callable[[], None]) -> None:
 
 def _pass_gate(run: Run, gate: str) -> None:
     run.flush()
-    outcomes = validate(run.root, run.label, gate, GATES[gate])
-    shared = {"run_id": run.id, "gate": gate, "checked_at": datetime.now(UTC)}
-    run.writer.append(QUALITY_RESULTS, QUALITY_RESULTS.from_rows([shared | vars(o) for o in outcomes]))
-    stops = [outcome for outcome in outcomes if outcome.blocking and not outcome.passed]
-    if stops:
-        # A check that found no rows is usually an echo of one that names the cause.
-        stops = [stop for stop in stops if stop.failures] or stops
+    checks = gate_checks(gate, run.study.checks.rules, imported=not run.study.models)
+    outcomes = validate(run.root, run.label, gate, checks)
+    store_outcomes(run.root, run.id, [(gate, outcome) for outcome in outcomes], datetime.now(UTC))
+    if stops := blocking_failures(outcomes):
         error = LatticeError(
             f"Stopped at the {gate} gate. " + "\n".join(f"[{s.expectation}] {s.message}" for s in stops)
         )

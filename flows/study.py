@@ -2,21 +2,18 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from ..models.checkpoint import unload_model
 from ..models.lineup import Lineup
 from ..study.study import Study
 from .capturing import capture_vectors
+from .conduct import open_reported_run, run_as_flow
 from .fitting import fit_stages
 from .keys import pin_inputs
 from .pins import resolve_study
 from .preflight import check_before_spending, check_new_services
 from .progress import say
-from .record import open_run
 from .rendering import read_corpus, render_prompts, render_turns
 from .run import Run
-from .server import start_prefect
 from .stages import run_stage
 from .turns import generate_turns, judge_turns
 
@@ -26,7 +23,7 @@ def run_study(study: Study, root: Path, through: str = "fit") -> str:
     lineup, sources, hub_pins = resolve_study(study, root)
     inputs, sample_key = pin_inputs(lineup, sources, hub_pins)
 
-    with open_run(root, study, lineup.device, inputs, whole=through == "fit") as run:
+    with open_reported_run(root, study, lineup.device, inputs, whole=through == "fit") as run:
         stages = {
             "corpus": lambda: read_corpus(run, lineup, sources, sample_key),
             "render": lambda: render_prompts(run, lineup),
@@ -36,8 +33,7 @@ def run_study(study: Study, root: Path, through: str = "fit") -> str:
             "capture": lambda: capture_vectors(run, lineup),
         }
 
-        @flow(name="study", flow_run_name=lambda: run.label)
-        def study_flow() -> None:
+        def all_stages() -> None:
             try:
                 for name, work in stages.items():
                     run_stage(run, name, work)
@@ -51,8 +47,7 @@ def run_study(study: Study, root: Path, through: str = "fit") -> str:
 
         say(f"Running {run.label} on {run.device}, into {root}")
         check_new_services(run, lineup, through)
-        start_prefect()
-        study_flow()
+        run_as_flow(run, "study", all_stages)
     return run.label
 
 

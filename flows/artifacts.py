@@ -1,0 +1,89 @@
+"""What Prefect's UI shows besides the runs: progress, logs and result tables. None holds a conversation."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+from prefect import get_run_logger
+from prefect.artifacts import create_progress_artifact, create_table_artifact, update_progress_artifact
+
+from ..expectations.gates import GATES
+from ..hashing import digest
+from ..sql.lake import Snapshot
+from .progress import WATCHER
+
+_SECONDS_BETWEEN_UPDATES = 5
+_QUOTING = sorted({check.name for checks in GATES.values() for check in checks if check.quotes_text})
+
+_QUALITY = """select expectation, gate,
+        case when passed then 'passed' when blocking then 'blocking failure' else 'warning' end as status,
+        case when passed then '' when list_contains($quoting, expectation) then 'See `lattice status`.'
+            else message end as message
+    from quality_results join runs using (run_id)
+    where plan_id = (select plan_id from latest_runs where study = $study)
+    qualify row_number() over (partition by expectation order by checked_at desc) = 1
+    order by passed, blocking desc, expectation"""
+_YIELDS = """select cell, seed, planned, kept, rejected, no_verdict, set_aside, pending, yield
+    from yields where study = $study order by cell, seed"""
+_HEADLINE = """select variant, model, layer, arm, target_slot, basis, subset, pair_class, pairs, ceiling,
+        recovery_4, recovery_4_low, recovery_4_high, recovery_9, recovery_9_low, recovery_9_high
+    from headline join fit_settings using (study, settings_id) where study = $study
+    order by variant <> 'main', variant, model, layer, arm, target_slot, basis, subset, pair_class"""
+_TABLES = {
+    "quality": (_QUALITY, "Each expectation, as it was last checked."),
+    "yields": (_YIELDS, "The turns that each cell kept."),
+    "headline": (
+        _HEADLINE,
+        "The median share of the ceiling that a source's map recovers, with 95% intervals.",
+    ),
+}
+
+
+def publish_results(root: Path, study: str) -> None:
+    """Attach the tables that have rows to the current flow run."""
+    with Snapshot(root) as lake:
+        for name, (query, description) in _TABLES.items():
+            rows = lake.sql(query, {"study": study, "quoting": _QUOTING})
+            if len(rows):
+                rounded = rows.with_columns(pl.col(pl.Float64).round(3)).to_dicts()
+                create_table_artifact(rounded, key=artifact_key(name, study), description=description)
+
+
+def artifact_key(name: str, study: str) -> str:
+    """Prefect takes only lowercase letters, digits and dashes. A hash keeps altered names apart."""
+    safe = re.sub(r"[^a-z0-9-]", "-", study.lower())[:60]
+    return f"{name}-{safe}" if safe == study else f"{name}-{safe}-{digest(study)[:6]}"
+
+
+@contextmanager
+def shown_in_prefect() -> Iterator[None]:
+    """Repeat progress and messages on the current flow run's page."""
+    token = WATCHER.set(_FlowPage())
+    try:
+        yield
+    finally:
+        WATCHER.reset(token)
+
+
+class _FlowPage:
+    def __init__(self) -> None:
+        self._logger = get_run_logger()
+
+    def said(self, text: str) -> None:
+        self._logger.info(text)
+
+    def started(self, title: str, total: int) -> Callable[[int], None]:
+        artifact = create_progress_artifact(0.0, description=f"{title}: 0 of {total:,}")
+        updated = time.monotonic()
+
+        def update(done: int) -> None:
+            nonlocal updated
+            if done >= total or time.monotonic() - updated > _SECONDS_BETWEEN_UPDATES:
+                updated = time.monotonic()
+                share = 100 * min(done / total, 1)
+                update_progress_artifact(artifact, share, f"{title}: {done:,} of {total:,}")
+
+        return update
