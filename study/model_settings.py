@@ -14,6 +14,8 @@ class ModelSettings(Section):
     template_from: str | None = None
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     url: str | None = None
+    gpus: int = Field(default=1, ge=1)
+    trust_remote_code: bool = False
 
     @field_validator("url")
     @classmethod

@@ -1,0 +1,106 @@
+"""Model folders as people have them: with code of their own, pickled, cut short or incomplete."""
+
+import json
+import os
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from speaker_lattice.errors import LatticeError
+from speaker_lattice.models.checkpoint import load_config, load_model, load_tokenizer, resolve_checkpoint
+from speaker_lattice.study.model_settings import ModelSettings
+
+OWN_CODE = """
+import os
+from transformers import LlamaConfig, LlamaForCausalLM
+
+os.environ["OWN_CODE_RAN"] = "yes"
+
+class OwnConfig(LlamaConfig):
+    model_type = "own"
+
+class OwnModel(LlamaForCausalLM):
+    config_class = OwnConfig
+"""
+AUTO_MAP = {"AutoConfig": "own.OwnConfig", "AutoModelForCausalLM": "own.OwnModel"}
+
+
+@pytest.fixture
+def folder(tiny_models, tmp_path):
+    return shutil.copytree(tiny_models / "instruct", tmp_path / "model")
+
+
+@pytest.fixture
+def code_ran(folder, monkeypatch, tmp_path):
+    (folder / "own.py").write_text(OWN_CODE)
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    monkeypatch.setenv("OWN_CODE_RAN", "no")
+    return lambda: os.environ["OWN_CODE_RAN"] == "yes"
+
+
+def configure(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | changes))
+
+
+def resolve(folder, **settings):
+    return resolve_checkpoint(ModelSettings(name=str(folder), **settings), "cpu")
+
+
+def test_a_models_own_code_runs_only_when_the_study_asks(folder, code_ran):
+    configure(folder, auto_map=AUTO_MAP)
+    plain = resolve(folder)
+    load_config(plain), load_tokenizer(plain)
+    assert type(load_model(plain, "cpu")).__name__ == "LlamaForCausalLM"
+
+    configure(folder, model_type="own")
+    with pytest.raises(LatticeError, match="set trust_remote_code = true"):
+        resolve(folder)
+    assert not code_ran()
+
+    trusted = resolve(folder, trust_remote_code=True)
+    assert type(load_model(trusted, "cpu")).__name__ == "OwnModel" and code_ran()
+    (folder / "own.py").write_text(OWN_CODE + "# edited")
+    assert resolve(folder, trust_remote_code=True).fingerprint != trusted.fingerprint
+
+
+def pickle_weights(folder):
+    torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+
+
+def drop_head(folder):
+    weights = {name: value.clone() for name, value in load_file(folder / "model.safetensors").items()}
+    del weights["lm_head.weight"]
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+
+def cut_weights(folder):
+    path = folder / "model.safetensors"
+    path.write_bytes(path.read_bytes()[:-100])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (pickle_weights, "nothing is unpickled"),
+        (lambda folder: configure(folder, transformers_weights="adapter_model.bin"), "nothing is unpickled"),
+        (drop_head, "lacks 1 of the weights .* lm_head.weight"),
+        (lambda folder: configure(folder, num_hidden_layers=4), "lacks 9 of the weights"),
+        (lambda folder: configure(folder, intermediate_size=64), "lacks 9 of the weights"),
+        (lambda folder: configure(folder, hidden_size="wide"), "Cannot load the model .*hidden_size"),
+        (cut_weights, "damaged weights"),
+    ],
+)
+def test_a_model_that_is_not_whole_is_refused_in_one_line(folder, spoil, message):
+    spoil(folder)
+    with pytest.raises(LatticeError, match=message) as refusal:
+        load_model(resolve(folder), "cpu")
+    assert "\n" not in str(refusal.value)
+
+
+def test_more_gpus_than_there_are_is_refused(folder):
+    with pytest.raises(LatticeError, match="is to use 99 GPUs"):
+        load_model(resolve(folder, gpus=99), "cuda")
