@@ -1,0 +1,97 @@
+"""A lake written by the first release opens whole, gives that release's figures, and is resumed as it is.
+
+A failure here is a fault in the change, not in the fixture: users hold lakes like this one.
+"""
+
+import json
+import shutil
+
+import polars as pl
+import pytest
+from deltalake import DeltaTable
+from polars.testing import assert_frame_equal
+
+from speaker_lattice import Lake
+from speaker_lattice.sql.definitions import view_definitions
+from speaker_lattice.sql.lake import Snapshot
+
+
+@pytest.fixture(scope="module")
+def lake(released):
+    with Snapshot(released / "lake") as snapshot:
+        yield snapshot
+
+
+def released_rows(released):
+    return json.loads((released / "figures/rows.json").read_bytes())
+
+
+def overrides(released, study):
+    settings = json.loads((released / "overrides.json").read_bytes())[study]
+    return [word for setting in settings for word in ("--set", setting)]
+
+
+def assert_holds(name, now, then):
+    """Later releases may add columns. Rows are in no order."""
+    exact = [column for column, kind in then.schema.items() if not (kind.is_float() or kind.is_nested())]
+    try:
+        assert_frame_equal(now.select(then.columns).sort(exact), then.sort(exact), rel_tol=0, abs_tol=1e-9)
+    except (AssertionError, pl.exceptions.ColumnNotFoundError) as difference:
+        pytest.fail(f"{name}: {difference}")
+
+
+def test_every_table_gives_every_value_that_was_written(released, lake):
+    for table, count in released_rows(released).items():
+        written = pl.DataFrame(DeltaTable(released / "lake" / table).to_pyarrow_table())
+        assert len(written) == count > 0
+        times = pl.selectors.datetime().dt.epoch()
+        assert_holds(table, lake.sql(f"from {table}").with_columns(times), written.with_columns(times))
+
+
+def test_every_released_view_gives_the_released_figures_and_every_later_one_opens(released, lake):
+    figures = {file.stem: pl.read_ipc(file.read_bytes()) for file in released.glob("figures/*.arrow")}
+    assert len(figures) == 45 and figures.keys() <= view_definitions().keys()
+    for view in view_definitions():
+        rows = lake.sql(f"from {view}")
+        if view == "key_counts":
+            rows = rows.filter(pl.col("table_name").is_in(list(released_rows(released))))
+        if view in figures:
+            times = pl.selectors.datetime().dt.epoch()
+            assert_holds(view, rows.with_columns(times), figures[view].with_columns(times))
+
+
+@pytest.mark.parametrize(
+    ("study", "stages"),
+    [
+        ("local", {"render", "generate", "simulate", "judge", "capture", "fit"}),
+        ("paid", {"render", "generate", "simulate", "judge"}),  # it was run --through judge
+    ],
+)
+def test_a_released_study_has_nothing_left_to_compute_or_pay_for(
+    released, lattice, monkeypatch, study, stages
+):
+    monkeypatch.chdir(released)
+    changes = overrides(released, study) if study == "paid" else []
+    status, out, err = lattice("plan", "local.toml", "--lake", "lake", "--format", "json", *changes)
+    assert status == 0, err
+    assert {row["stage"] for row in json.loads(out) if row["cached"] and not row["left"]} >= stages
+
+
+def test_released_activations_keep_their_keys_and_settings_ids(released, lattice, tmp_path):
+    root = shutil.copytree(released / "lake", tmp_path / "lake")
+    status, _, err = lattice("fit", released / "imported", "--lake", root, *overrides(released, "imported"))
+    assert status == 0, err
+    lake = Lake(root)
+    then, now = lake.sql("select plan_id from runs where study like 'imported%' order by started_at")[
+        "plan_id"
+    ]
+    for query in (
+        "select condition, conversation_id, key from planned_rows",
+        "select battery, settings_id, source, target, basis, key from planned_units",
+    ):
+        plans = [
+            lake.sql(f"{query} where plan_id = $id order by all", {"id": id}).rows() for id in (then, now)
+        ]
+        assert plans[0] == plans[1] != []
+    for table in ("activation_index", "cell_fits", "ladder_fits", "sweep_fits"):
+        assert lake.sql(f"select count(*) from {table}").item() == released_rows(released)[table]
