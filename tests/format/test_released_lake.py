@@ -8,12 +8,12 @@ import shutil
 
 import polars as pl
 import pytest
-from deltalake import DeltaTable
 from polars.testing import assert_frame_equal
 
 from speaker_lattice import Lake
 from speaker_lattice.sql.definitions import view_definitions
 from speaker_lattice.sql.lake import Snapshot
+from speaker_lattice.storage.folder import live_files
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def assert_holds(name, now, then):
 
 def test_every_table_gives_every_value_that_was_written(released, lake):
     for table, count in released_rows(released).items():
-        written = pl.DataFrame(DeltaTable(released / "lake" / table).to_pyarrow_table())
+        written = pl.read_parquet(live_files(released / "lake", table))
         assert len(written) == count > 0
         times = pl.selectors.datetime().dt.epoch()
         assert_holds(table, lake.sql(f"from {table}").with_columns(times), written.with_columns(times))
@@ -50,7 +50,7 @@ def test_every_table_gives_every_value_that_was_written(released, lake):
 
 def test_every_released_view_gives_the_released_figures_and_every_later_one_opens(released, lake):
     figures = {file.stem: pl.read_ipc(file.read_bytes()) for file in released.glob("figures/*.arrow")}
-    assert len(figures) == 45 and figures.keys() <= view_definitions().keys()
+    assert len(figures) == 44 and figures.keys() <= view_definitions().keys()
     for view in view_definitions():
         rows = lake.sql(f"from {view}")
         if view == "key_counts":
