@@ -15,6 +15,8 @@ from speaker_lattice.sql.definitions import view_definitions
 from speaker_lattice.sql.lake import Snapshot
 from speaker_lattice.storage.folder import live_files
 
+ANY_OF_A_TIE = ["commonest_text"]
+
 
 @pytest.fixture(scope="module")
 def lake(released):
@@ -33,6 +35,7 @@ def overrides(released, study):
 
 def assert_holds(name, now, then):
     """Later releases may add columns. Rows are in no order."""
+    now, then = (rows.with_columns(pl.selectors.datetime().dt.epoch()) for rows in (now, then))
     exact = [column for column, kind in then.schema.items() if not (kind.is_float() or kind.is_nested())]
     try:
         assert_frame_equal(now.select(then.columns).sort(exact), then.sort(exact), rel_tol=0, abs_tol=1e-9)
@@ -44,8 +47,7 @@ def test_every_table_gives_every_value_that_was_written(released, lake):
     for table, count in released_rows(released).items():
         written = pl.read_parquet(live_files(released / "lake", table))
         assert len(written) == count > 0
-        times = pl.selectors.datetime().dt.epoch()
-        assert_holds(table, lake.sql(f"from {table}").with_columns(times), written.with_columns(times))
+        assert_holds(table, lake.sql(f"from {table}"), written)
 
 
 def test_every_released_view_gives_the_released_figures_and_every_later_one_opens(released, lake):
@@ -56,8 +58,7 @@ def test_every_released_view_gives_the_released_figures_and_every_later_one_open
         if view == "key_counts":
             rows = rows.filter(pl.col("table_name").is_in(list(released_rows(released))))
         if view in figures:
-            times = pl.selectors.datetime().dt.epoch()
-            assert_holds(view, rows.with_columns(times), figures[view].with_columns(times))
+            assert_holds(view, rows, figures[view].drop(ANY_OF_A_TIE, strict=False))
 
 
 @pytest.mark.parametrize(
