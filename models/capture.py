@@ -1,4 +1,4 @@
-"""The capture loop. It needs only torch, so it can be timed on a bare GPU host."""
+"""The capture loop. It needs only torch and transformers, so it can be timed on a bare GPU host."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -7,8 +7,11 @@ from typing import Any
 import torch
 
 from ..errors import LatticeError
+from .batches import Batch, run_batches
+from .packing import Packed, finishing_only, is_packing, pick
 
 Spans = Mapping[str, tuple[int, int]]
+Vectors = dict[int, dict[str, torch.Tensor]]
 
 
 class _DeepestLayerReached(Exception):
@@ -30,33 +33,38 @@ def find_blocks(model: Any) -> torch.nn.ModuleList:
     return found[0]
 
 
-@torch.inference_mode()
 def capture(
     model: Any,
     token_ids: Sequence[Sequence[int]],
     spans: Sequence[Spans],
     layers: Sequence[int],
     batch_tokens: int | None = None,
-) -> dict[int, dict[str, torch.Tensor]]:
+) -> Vectors:
     """For each layer and slot, the (rows, d) residual stream averaged over each row's span, on the CPU.
 
     Slots named `*_mean` come in float32, the others in the model's dtype.
     """
-    # Small batches stay in a CPU's cache; a GPU needs large ones to fill it.
-    batch_tokens = batch_tokens or (1024 if model.device.type == "cpu" else 16384)
     # Attention is causal, so what follows the last slot cannot matter.
     rows = [ids[: max(stop for _, stop in row.values())] for ids, row in zip(token_ids, spans, strict=True)]
-    batches = list(_batches([len(row) for row in rows], batch_tokens))
-    results = [_forward(model, [rows[i] for i in b], [spans[i] for i in b], layers) for b in batches]
-    restore = torch.tensor([index for batch in batches for index in batch]).argsort()
+
+    def forward(model: Any, batch: Batch) -> Vectors:
+        return _forward(model, [rows[i] for i in batch], [spans[i] for i in batch], layers)
+
+    batches = list(batches_by_tokens([len(row) for row in rows], model.device, batch_tokens))
+    results = run_batches(model, batches, forward)
+    restore = torch.tensor([index for batch, _ in results for index in batch]).argsort()
     return {
-        layer: {slot: torch.cat([r[layer][slot] for r in results]).cpu()[restore] for slot in spans[0]}
+        layer: {slot: torch.cat([part[layer][slot] for _, part in results])[restore] for slot in spans[0]}
         for layer in layers
     }
 
 
-def _batches(lengths: Sequence[int], batch_tokens: int) -> Iterator[list[int]]:
+def batches_by_tokens(
+    lengths: Sequence[int], device: torch.device, batch_tokens: int | None = None
+) -> Iterator[list[int]]:
     """Longest first, so that a lack of memory shows at once."""
+    # Small batches stay in a CPU's cache; a GPU needs large ones to fill it.
+    batch_tokens = batch_tokens or (1024 if device.type == "cpu" else 16384)
     order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     while order:
         size = max(1, batch_tokens // lengths[order[0]])
@@ -66,20 +74,19 @@ def _batches(lengths: Sequence[int], batch_tokens: int) -> Iterator[list[int]]:
 
 def _forward(
     model: Any, rows: Sequence[Sequence[int]], spans: Sequence[Spans], layers: Sequence[int]
-) -> dict[int, dict[str, torch.Tensor]]:
-    width = max(map(len, rows))
-    # Padding on the right needs no mask, which lets attention use its fastest kernel.
-    tokens = torch.tensor([[*row, *[0] * (width - len(row))] for row in rows], device=model.device)
+) -> Vectors:
+    width, blocks, deepest = max(map(len, rows)), find_blocks(model), max(layers)
+    packed = Packed(rows, model.device) if is_packing(model) else None
     bounds = {slot: torch.tensor([row[slot] for row in spans], device=model.device) for slot in spans[0]}
-    gathered: dict[int, dict[str, torch.Tensor]] = {}
+    gathered: Vectors = {}
 
     def record(layer: int, hidden: Any) -> None:
         hidden = hidden[0] if isinstance(hidden, tuple) else hidden
+        hidden = pick(hidden[0], packed.places) if packed else hidden
         gathered[layer] = {slot: _gather(hidden, slot, span) for slot, span in bounds.items()}
-        if layer == max(layers):
+        if layer == deepest:
             raise _DeepestLayerReached
 
-    blocks = find_blocks(model)
     with ExitStack() as hooks, suppress(_DeepestLayerReached):
         for layer in layers:
             hooks.enter_context(
@@ -87,15 +94,27 @@ def _forward(
                 if layer
                 else blocks[0].register_forward_pre_hook(lambda _, inputs: record(0, inputs))
             )
-        model(input_ids=tokens, use_cache=False)
-    return gathered
+        if packed:
+            read = torch.stack([_inside(span, width) for span in bounds.values()]).any(0)
+            hooks.enter_context(finishing_only(blocks[deepest - 1], packed.places[read]))
+            packed.run(model)
+        else:
+            # Padding on the right needs no mask, which lets attention use its fastest kernel.
+            tokens = torch.tensor([[*row, *[0] * (width - len(row))] for row in rows], device=model.device)
+            model(input_ids=tokens, use_cache=False)
+    return {layer: {slot: part.cpu() for slot, part in slots.items()} for layer, slots in gathered.items()}
 
 
 def _gather(hidden: torch.Tensor, slot: str, spans: torch.Tensor) -> torch.Tensor:
     """`hidden` is (rows, tokens, d) and `spans` (rows, 2)."""
+    spans = spans.to(hidden.device)
     if not slot.endswith("_mean"):
         return hidden[torch.arange(len(hidden), device=hidden.device), spans[:, 0]]
-    places = torch.arange(hidden.shape[1], device=hidden.device)
-    inside = (places >= spans[:, :1]) & (places < spans[:, 1:])
+    inside = _inside(spans, hidden.shape[1])
     total = hidden.where(inside[..., None], 0).sum(dim=1, dtype=torch.float32)
     return total / inside.sum(dim=1, keepdim=True)
+
+
+def _inside(spans: torch.Tensor, width: int) -> torch.Tensor:
+    positions = torch.arange(width, device=spans.device)
+    return (positions >= spans[:, :1]) & (positions < spans[:, 1:])

@@ -5,8 +5,12 @@ from typing import Any
 
 import torch
 
+from ..analysis.threads import worker_count
 from ..study.model_settings import Sampling
+from .batches import Batch, run_batches
+from .decoding import PackedDecoder, PaddedDecoder
 from .interfaces import Completion, TurnRequest, trim_at_stop
+from .packing import is_packing
 
 
 class LocalGenerator:
@@ -23,47 +27,39 @@ class LocalGenerator:
 
     def generate(self, requests: Sequence[TurnRequest]) -> list[Completion]:
         order = sorted(range(len(requests)), key=lambda index: len(requests[index].token_ids))
+        workers = worker_count(self._model.device, len(order))
+        # Batches that run side by side are dealt alike, so that they end together.
+        size = workers * self._batch_size
+        rounds = [order[start : start + size] for start in range(0, len(order), size)]
+        batches = [batch for rows in rounds for hand in range(workers) if (batch := rows[hand::workers])]
+
+        def write(model: Any, batch: Batch) -> list[Completion]:
+            return self._generate_batch(model, [requests[index] for index in batch])
+
         completions: dict[int, Completion] = {}
-        for start in range(0, len(order), self._batch_size):
-            batch = order[start : start + self._batch_size]
-            completions |= zip(batch, self._generate_batch([requests[i] for i in batch]), strict=True)
+        for batch, written in run_batches(self._model, batches, write):
+            completions |= zip(batch, written, strict=True)
         return [completions[index] for index in range(len(requests))]
 
-    @torch.inference_mode()
-    def _generate_batch(self, requests: Sequence[TurnRequest]) -> list[Completion]:
-        device = self._model.device
-        width = max(len(request.token_ids) for request in requests)
-        padding = [width - len(request.token_ids) for request in requests]
-        tokens = torch.tensor([[0] * pad + [*r.token_ids] for pad, r in zip(padding, requests, strict=True)])
-        mask = (torch.arange(width) >= torch.tensor(padding)[:, None]).long().to(device)
-        positions = (mask.cumsum(1) - 1).clamp(min=0)
-        sources = [torch.Generator(device).manual_seed(request.seed) for request in requests]
+    def _generate_batch(self, model: Any, requests: Sequence[TurnRequest]) -> list[Completion]:
+        prompts, limit = [request.token_ids for request in requests], self._sampling.max_new_tokens
+        decoder = PackedDecoder(model, prompts, limit) if is_packing(model) else PaddedDecoder(model, prompts)
+        sources = [torch.Generator(decoder.logits.device).manual_seed(request.seed) for request in requests]
 
         sampled: list[list[int]] = [[] for _ in requests]
         finished: dict[int, Completion] = {}
-        active, cache = list(range(len(requests))), {}
+        active = list(range(len(requests)))
         while True:
-            output = self._model(
-                input_ids=tokens.to(device),
-                attention_mask=mask,
-                position_ids=positions,
-                use_cache=True,
-                logits_to_keep=1,
-                **cache,
-            )
-            chosen = sample_tokens(output.logits[:, -1], [sources[row] for row in active], self._sampling)
+            chosen = sample_tokens(decoder.logits, [sources[row] for row in active], self._sampling)
             for row, token in zip(active, chosen.tolist(), strict=True):
                 sampled[row].append(token)
                 if completion := self._finish(sampled[row], requests[row].stop_strings):
                     finished[row] = completion
-            going = [place for place, row in enumerate(active) if row not in finished]
+            going = _closing_gaps([row not in finished for row in active])
             if not going:
                 return [finished[row] for row in range(len(requests))]
-            if len(going) < len(active):
-                output.cache.reorder_cache(torch.tensor(going, device=device))
-            active, cache = [active[place] for place in going], {"cache": output.cache}
-            tokens, positions = chosen[going, None], positions[going, -1:] + 1
-            mask = torch.nn.functional.pad(mask[going], (0, 1), value=1)
+            active = [active[place] for place in going]
+            decoder.advance(going, chosen[going])
 
     def _finish(self, tokens: list[int], stop_strings: Sequence[str]) -> Completion | None:
         # A stop string has no more tokens than bytes, so only the tail needs decoding.
@@ -79,6 +75,12 @@ class LocalGenerator:
         return Completion(trim_at_stop(self._decode(turn), stop_strings), reason, len(tokens))
 
 
+def _closing_gaps(stays: list[bool]) -> list[int]:
+    """The places that stay, with the last ones moved into the gaps, so that few rows move."""
+    places = [place for place, kept in enumerate(stays) if kept]
+    return [place if stays[place] else places.pop() for place in range(len(places))]
+
+
 def sample_tokens(
     logits: torch.Tensor, sources: Sequence[torch.Generator], sampling: Sampling
 ) -> torch.Tensor:
@@ -89,6 +91,13 @@ def sample_tokens(
     """
     if sampling.temperature == 0:
         return logits.argmax(dim=1)
+    # A few rows' probabilities stay in a CPU's cache.
+    size = max(1, 2**17 // logits.shape[1]) if logits.device.type == "cpu" else len(logits)
+    starts = range(0, len(logits), size)
+    return torch.cat([_draw(logits[at : at + size], sources[at : at + size], sampling) for at in starts])
+
+
+def _draw(logits: torch.Tensor, sources: Sequence[torch.Generator], sampling: Sampling) -> torch.Tensor:
     probabilities = (logits.float() / sampling.temperature).softmax(dim=1)
     chosen = torch.zeros(len(sources), dtype=torch.long, device=logits.device)
     pending = list(range(len(sources)))

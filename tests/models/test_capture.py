@@ -4,15 +4,10 @@ import torch
 
 from speaker_lattice.errors import LatticeError
 from speaker_lattice.models.capture import capture
+from speaker_lattice.models.packing import PACKED_FAMILIES
 from speaker_lattice.storage.shards import check_shard, read_vectors, write_shard
+from support.batching import FAMILIES, limit_memory, threads, tokens_seen
 from support.tiny import VOCABULARY, tiny_model
-
-FAMILIES = {
-    "qwen2": {},
-    "llama": {},
-    "gemma2": {"sliding_window": 8},
-    "gemma3_text": {"sliding_window": 8},
-}
 
 
 def random_rows(lengths):
@@ -26,8 +21,11 @@ def random_rows(lengths):
 @pytest.mark.parametrize("batch_tokens", [1, 50, 1000])
 def test_vectors_equal_a_plain_one_row_forward_pass(family, batch_tokens):
     model = tiny_model(family, **FAMILIES[family])
-    rows, spans = random_rows([1, 40, 7, 23, 40])
-    vectors = capture(model, rows, spans, [0, 1, 2], batch_tokens)
+    rows, spans = random_rows([1, 40, 7, 23, 40, 23, 12])
+    # A shared header, a repeated row, and a row that is the beginning of another.
+    rows[4][:9], rows[5], rows[6] = rows[1][:9], rows[3], rows[1][:12]
+    with threads(2):
+        vectors = capture(model, rows, spans, [0, 1, 2], batch_tokens)
     for index, (row, slots) in enumerate(zip(rows, spans, strict=True)):
         with torch.no_grad():
             hidden = model(torch.tensor([row]), output_hidden_states=True).hidden_states
@@ -55,6 +53,36 @@ def test_blocks_past_the_deepest_layer_never_run():
         module.register_forward_hook(lambda *_, index=index: ran.append(index))
     capture(model, *random_rows([5]), [2])
     assert ran == [0, 1]
+
+
+def test_a_shared_header_runs_once_and_the_last_block_finishes_only_the_slots():
+    model, rows = tiny_model(), [[5, 6, 7, 8, 9, 10], [5, 6, 7, 11, 12]]
+    first, last = (tokens_seen(block.mlp.down_proj) for block in model.model.layers[:2])
+    capture(model, rows, [{"turn_end": (len(row) - 1, len(row))} for row in rows], [2])
+    assert (first, last) == ([3 + 3 + 2], [2])
+
+
+def test_every_packed_family_is_tested_and_packed_and_the_model_is_left_as_it_was():
+    packed = []
+    for family, changes in FAMILIES.items():
+        model = tiny_model(family, **changes)
+        before, seen = model.config._attn_implementation, tokens_seen(model.get_input_embeddings())
+        capture(model, *random_rows([9, 2]), [1])
+        assert model.config._attn_implementation == before
+        packed += [family] if seen == [9 + 2] else []
+    assert sorted(packed) == sorted(PACKED_FAMILIES)
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma2"])
+def test_a_lack_of_memory_shrinks_the_batch(family):
+    model, (rows, spans) = tiny_model(family), random_rows([20] * 16)
+    expected = capture(model, rows, spans, [1, 2])
+    refused = limit_memory(model, tokens=45)
+    with threads(1):
+        torch.testing.assert_close(capture(model, rows, spans, [1, 2], 160), expected, atol=1e-4, rtol=1e-4)
+    assert len(refused) == 2  # 8 rows, then 4; the second batch starts at 2
+    with pytest.raises(LatticeError, match="One row alone does not fit"):
+        capture(model, *random_rows([46]), [2])
 
 
 def test_a_mean_is_float32_in_a_bfloat16_model():

@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 import torch
 
@@ -5,9 +7,10 @@ from speaker_lattice.models.generation import LocalGenerator, sample_tokens
 from speaker_lattice.models.interfaces import JudgeRequest, TurnRequest
 from speaker_lattice.models.rule_judge import RuleJudge
 from speaker_lattice.study.model_settings import Sampling
+from support.batching import FAMILIES, limit_memory, threads
 from support.tiny import tiny_model
 
-PROMPTS = [[5], list(range(10, 50)), [7, 8, 9], list(range(100, 117))]
+PROMPTS = [[5], list(range(10, 50)), [10, 11, 9], list(range(100, 117))]
 
 
 def spell(ids):
@@ -19,23 +22,21 @@ def generate(model, seeds=(1, 2, 3, 4), batch_size=4, stop_ids=(), stops=(), **s
     return generator.generate([TurnRequest(p, seed, stops) for p, seed in zip(PROMPTS, seeds, strict=True)])
 
 
-@pytest.mark.parametrize(
-    ("family", "changes"),
-    [("llama", {}), ("qwen2", {}), ("gemma2", {"sliding_window": 8}), ("gemma3_text", {"sliding_window": 8})],
-)
-def test_a_greedy_batch_equals_uncached_forward_passes(family, changes):
-    model, expected = tiny_model(family, tie_word_embeddings=False, **changes), []
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_greedy_batch_equals_uncached_forward_passes(family):
+    model, expected = tiny_model(family, tie_word_embeddings=False, **FAMILIES[family]), []
     for prompt in PROMPTS:
         ids = list(prompt)
         with torch.no_grad():
             for _ in range(12):
                 ids.append(int(model(torch.tensor([ids])).logits[0, -1].argmax()))
         expected.append(ids[len(prompt) :])
-    stop = expected[1][3]  # one row leaves the batch early
+    stop = expected[2][3]  # one row leaves the batch early, and another takes its place
     cut = [ids[: ids.index(stop)] if stop in ids else ids for ids in expected]
-    completions = generate(model, stop_ids={stop}, temperature=0)
+    with threads(1):
+        completions = generate(model, stop_ids={stop}, temperature=0)
     assert [c.text for c in completions] == [spell(ids) for ids in cut]
-    assert completions[1].finish_reason == "stop_token"
+    assert completions[2].finish_reason == "stop_token"
     assert "length" in [c.finish_reason for c in completions]
 
 
@@ -43,9 +44,46 @@ def test_a_rows_sample_depends_on_its_seed_and_not_on_its_batch():
     model = tiny_model()
     together = generate(model)
     assert generate(model, batch_size=1) == together
+    for count in (1, 2, 3):
+        with threads(count):
+            assert generate(model) == together
     reseeded = generate(model, seeds=(1, 2, 3, 99))
     assert reseeded[:3] == together[:3]
     assert reseeded[3] != together[3]
+
+
+def test_prompts_read_in_several_passes_keep_their_rows():
+    generator = LocalGenerator(tiny_model(), spell, (), Sampling(max_new_tokens=3), 4)
+    requests = [TurnRequest(list(range(n, 2 * n)), n) for n in (300, 450, 20, 400)]
+    with threads(1):
+        assert generator.generate(requests) == [generator.generate([request])[0] for request in requests]
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma2"])
+def test_a_lack_of_memory_shrinks_the_batch_and_changes_no_turn(family):
+    model = tiny_model(family)
+    expected = generate(model)
+    refused = limit_memory(model, tokens=40)
+    with threads(1):
+        assert generate(model) == expected
+    assert refused
+
+
+def test_a_failed_batch_stops_the_one_beside_it():
+    model, steps, running = tiny_model(), [], threading.Event()
+
+    def fail_one(_, inputs):
+        if 7 in inputs[0].flatten()[:1] and inputs[0].shape[1] > 1:
+            running.wait(30)
+            raise ValueError("one batch failed")
+        running.set()
+        steps.append(1)
+
+    model.get_input_embeddings().register_forward_pre_hook(fail_one)
+    generator = LocalGenerator(model, spell, (), Sampling(max_new_tokens=3000), 1)
+    with threads(2), pytest.raises(ValueError, match="one batch failed"):
+        generator.generate([TurnRequest([5], 1), TurnRequest([7, 8], 2)])
+    assert 0 < len(steps) < 3000
 
 
 def test_the_models_own_generation_defaults_play_no_part():

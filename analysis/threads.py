@@ -1,0 +1,42 @@
+"""Independent pieces of work side by side, each on its own share of torch's CPU threads.
+
+Torch splits every operation among its threads. Waking them costs about as much as a small operation saves,
+and an eigendecomposition hardly splits at all, so whole pieces of work use the cores far better.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Every worker holds its own intermediate results, and all wait for the one interpreter.
+MOST_WORKERS = 4
+
+
+def worker_count(device: torch.device, pieces: int) -> int:
+    """How many pieces can run at once with an equal share of the threads. A GPU takes one at a time."""
+    threads = torch.get_num_threads() if device.type == "cpu" else 1
+    return max(count for count in range(1, min(max(pieces, 1), MOST_WORKERS) + 1) if threads % count == 0)
+
+
+def side_by_side(
+    work: Callable[[T], R], pieces: Sequence[T], workers: int, abandon: Callable[[], None] = lambda: None
+) -> list[R]:
+    """Each piece's result, in order. After an error or Ctrl-C, `abandon` may cut the running pieces short."""
+    if workers == 1:
+        return [work(piece) for piece in pieces]
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,))
+    try:
+        futures = [pool.submit(work, piece) for piece in pieces]
+        done = wait(futures, return_when=FIRST_EXCEPTION).done
+        return [future.result() for future in futures if future in done]
+    finally:
+        abandon()
+        pool.shutdown(cancel_futures=True)
+        # The workers' setting also became the default of threads yet to start.
+        torch.set_num_threads(threads)
