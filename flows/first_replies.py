@@ -3,6 +3,7 @@
 from functools import partial
 
 import polars as pl
+import pyarrow as pa
 
 from ..models.lineup import Lineup
 from ..storage.text_tables import COMPLETIONS, RENDERS
@@ -12,7 +13,7 @@ from ..tasks.render import render_openings
 from .keys import SAMPLE, first_reply_requests, prompt_keys
 from .rendering import SHARD_ROWS, render_missing
 from .run import Run
-from .shards import compute_missing, with_keys
+from .shards import compute_missing, spread_missing, with_keys
 
 
 def rewrite_first_replies(run: Run, lineup: Lineup, first: int | None, shard_rows: int) -> None:
@@ -25,8 +26,11 @@ def rewrite_first_replies(run: Run, lineup: Lineup, first: int | None, shard_row
         run.plan("first_reply", cell, rows)
     openings = {cell: rows.with_columns(key="prompt_key") for cell, rows in wanted.items()}
     compute_missing(run, "openings", RENDERS, openings, partial(render_openings, lineup), SHARD_ROWS)
-    write = partial(generate_shard, run.root, lineup)
-    compute_missing(run, "first replies", COMPLETIONS, wanted, write, shard_rows)
+
+    def write(cell: CellId, shard: pl.DataFrame) -> partial[pa.Table]:
+        return partial(generate_shard, run.root, lineup, cell, shard)
+
+    spread_missing(run, "first replies", COMPLETIONS, wanted, write, shard_rows)
     prompts = {cell: _with_reply(run, lineup, cell, rows) for cell, rows in wanted.items()}
     render_missing(run, lineup, "prompts with a first reply", prompts)
 

@@ -1,27 +1,20 @@
 """Fitting activations that were made elsewhere."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-import polars as pl
-
 from ..errors import LatticeError
-from ..models.checkpoint import resolve_device
 from ..storage.imported import ActivationFile, find_activation_files
-from ..storage.keys import stage_key
-from ..storage.text_tables import ACTIVATION_INDEX
 from ..study.conditions import CellId, Slot
 from ..study.files import apply_overrides
 from ..study.study import Study
-from ..tasks.capture import import_file
-from .cells import plan_cells
+from .capturing import import_vectors
+from .cluster import study_device
 from .conduct import open_reported_run, run_as_flow
 from .fitting import fit_stages
-from .progress import progress, say
+from .progress import say
 from .record import Inputs
-from .run import Run
-from .shards import with_keys
 from .stages import run_stage
 
 UNSTATED_LAYER = -1
@@ -37,10 +30,10 @@ def fit_folder(folder: Path, overrides: Sequence[str], root: Path) -> str:
     layer = study.fitted_layers[0] if study.fitted_layers else UNSTATED_LAYER
     inputs = Inputs(str(folder), {str(cell): file.checksum for cell, file in cells.items()})
 
-    with open_reported_run(root, study, resolve_device(study.device), inputs) as run:
+    with open_reported_run(root, study, study_device(study), inputs) as run:
 
         def all_stages() -> None:
-            run_stage(run, "capture", lambda: _import(run, cells, layer))
+            run_stage(run, "capture", lambda: import_vectors(run, cells, layer))
             fit_stages(run, [layer])
 
         say(f"Fitting {run.label} on {run.device}, into {root}")
@@ -80,20 +73,3 @@ def _study_for(folder: Path, files: list[ActivationFile], overrides: Sequence[st
             f"--set {key}: the files decide that; `lattice fit` takes fit.* and checks.* keys."
         )
     return study
-
-
-def _import(run: Run, cells: Mapping[CellId, ActivationFile], layer: int) -> None:
-    plan_cells(
-        run, {c: {"turn_source": "imported", "slots": f.slots, "layers": [layer]} for c, f in cells.items()}
-    )
-    stored, missing = run.stored_keys(ACTIVATION_INDEX), {}
-    for cell, file in cells.items():
-        keys = [stage_key("capture", file.checksum, layer, id) for id in file.ids]
-        rows = with_keys(run, "capture", cell, pl.DataFrame({"conversation_id": file.ids}), keys)
-        if not stored.issuperset(keys):
-            missing[cell] = rows["key"]
-    with progress("files", len(missing)) as advance:
-        for cell, keys in missing.items():
-            index = import_file(run.root, cell, cells[cell].path, keys, layer, cells[cell].slots)
-            run.store([(ACTIVATION_INDEX.name, index)])
-            advance(1)

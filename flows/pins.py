@@ -6,11 +6,11 @@ Otherwise any commit upstream, even to a README, would make a resumed run write 
 import json
 from pathlib import Path
 
-from ..models.checkpoint import resolve_device
 from ..models.lineup import Lineup
 from ..sql.lake import Snapshot
 from ..study.study import Study
 from ..text.corpus import resolve_sources
+from .cluster import study_device
 
 _EARLIER = """select hub_pins from runs
     where hub_pins is not null and json_extract_string(resolved_study, '$.name') = $name
@@ -29,7 +29,7 @@ def resolve_study(study: Study, root: Path) -> tuple[Lineup, list[str], dict[str
         alias: model.model_copy(update={"revision": known.get(names[alias], model.revision)})
         for alias, model in study.models.items()
     }
-    lineup = Lineup(study.model_copy(update={"models": models}), resolve_device(study.device))
+    lineup = Lineup(study.model_copy(update={"models": models}), study_device(study))
 
     pins = {file: source for file, source in sources.items() if file.startswith("hf:")}
     pins |= {names[a]: c.revision for a, c in lineup.checkpoints.items() if not Path(c.name).is_dir()}

@@ -12,11 +12,13 @@ from typing import Any
 
 from ..hashing import digest
 from ..sql.lake import Lake
+from ..storage.compaction import compact_lake
 from ..storage.keys import STAGE_VERSIONS
 from ..storage.plan_tables import RUNS
 from ..storage.writer import Writer, open_writer
 from ..study.study import Study
 from .ledger import CapReached
+from .progress import say
 from .run import Run
 
 _LIBRARIES = (
@@ -49,7 +51,7 @@ def open_run(root: Path, study: Study, device: str, inputs: Inputs, *, whole: bo
         _price_killed_runs(writer)
         study_key = inputs.study_key(study)
         label = _label(root, study, study_key)
-        resolved = study.model_dump(mode="json")
+        resolved = study.model_dump(mode="json", exclude={"cluster"})  # where it runs changes no result
         release = version("speaker-lattice")
         work = {name: value for name, value in resolved.items() if name != "spending"}
         work["model_order"] = list(study.models)  # it chooses the default simulator
@@ -93,6 +95,8 @@ def open_run(root: Path, study: Study, device: str, inputs: Inputs, *, whole: bo
             spent = "select coalesce(sum(cost_usd), 0) from api_replies where run_id = $id"
             row["cost_usd"] = Lake(root).sql(spent, {"id": run.id}).item()
             writer.replace_run(RUNS, run.id, RUNS.from_rows([row]))
+        for problem in compact_lake(writer):
+            say(f"  {problem}")
 
 
 def _price_killed_runs(writer: Writer) -> None:

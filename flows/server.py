@@ -1,19 +1,98 @@
-"""Starting Prefect's temporary server so that it outlives Ctrl-C."""
+"""Prefect's temporary server.
 
-import signal
+Prefect would start one itself, but that one dies of the terminal's Ctrl-C before the flow has ended,
+outlives a `kill -9`, and is started again for ever if its database is damaged.
+"""
 
+import atexit
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
 from prefect import get_client
+from prefect.context import refresh_global_settings_context
+from prefect.settings import get_current_settings
+
+from ..errors import LatticeError
+from ..models.processes import free_port, guarded_process
+from .progress import say
+
+_TEMPORARY = {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
+# A kill during its first start leaves half of its tables.
+_DAMAGED = re.compile(r"sqlite3\.\w+.*(malformed|not a database|already exists|duplicate column|no such)")
 
 
-def start_prefect() -> None:
-    """A terminal's Ctrl-C reaches child processes too, and a flow whose server has died retries for minutes.
+def start_prefect(meanwhile: Callable[[], object] = lambda: None) -> None:
+    """Unless PREFECT_API_URL names a server, start one for the rest of this process's life."""
+    settings = get_current_settings()
+    if settings.api.url:
+        _check_answers(settings.api.url)
+    elif settings.server.ephemeral.enabled and os.name == "posix":
+        port, started = free_port(), ExitStack()
+        started.enter_context(running_server("127.0.0.1", port, _TEMPORARY, meanwhile))
+        atexit.register(started.close)  # after Prefect has sent its last events, as the threads shut down
+        os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
+        refresh_global_settings_context()
 
-    A blocked signal stays blocked in a child. Prefect stops the server when this process exits.
-    """
-    if hasattr(signal, "pthread_sigmask"):
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            with get_client(sync_client=True):
-                pass
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+@contextmanager
+def running_server(
+    host: str, port: int, environment: Mapping[str, str], meanwhile: Callable[[], object] = lambda: None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """A server that listens, with these further variables. `meanwhile` is called while it starts."""
+    settings = get_current_settings()
+    command = [sys.executable, "-P", "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"]
+    command += [f"--host={host}", f"--port={port}", "--log-level=error", "--lifespan=on"]
+    variables = {**os.environ, **settings.to_environment_variables(exclude_unset=True), **environment}
+    variables["PREFECT__SERVER_FINAL"] = "1"
+    for may_mend in ((settings.home.parent / "lake.json").exists(), False):
+        with ExitStack() as started:
+            log = started.enter_context(tempfile.TemporaryFile())
+            with FileLock(settings.home / "start.lock"):  # or two servers would migrate one database
+                server = started.enter_context(guarded_process(command, variables, log))
+                meanwhile()
+                is_up = _comes_up(server, host, port, settings.server.ephemeral.startup_timeout_seconds)
+            if is_up:
+                yield server
+                return
+            log.seek(0)
+            output = log.read().decode(errors="replace")
+        if not (may_mend and _DAMAGED.search(output)):
+            raise _failed_start(output, settings.home)
+        say(f"Prefect's history in {settings.home} is damaged, and is set aside. No result is lost.")
+        for file in settings.home.glob("prefect.db*"):
+            file.replace(file.with_name(f"damaged-{file.name}"))
+
+
+def _check_answers(url: str) -> None:
+    if error := get_client(sync_client=True).api_healthcheck():
+        cause = str(error).partition("\n")[0]
+        raise LatticeError(
+            f"Prefect's server at {url} does not answer ({cause}): start it, or unset PREFECT_API_URL."
+        ) from error
+
+
+def _comes_up(server: subprocess.Popen[bytes], host: str, port: int, seconds: float) -> bool:
+    """Uvicorn listens only once its application has started."""
+    deadline = time.monotonic() + seconds
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(OSError), socket.create_connection((host, port), timeout=1):
+            return True
+        time.sleep(0.05)
+    return False
+
+
+def _failed_start(log: str, home: Path) -> LatticeError:
+    errors = re.findall(r"^[\w.]+Error: .*", log, re.MULTILINE) or log.splitlines() or ["no answer"]
+    return LatticeError(
+        f"Prefect's server did not start ({errors[-1][:200]}): set PREFECT_HOME to a new folder on a "
+        f"local disk in place of {home}, or PREFECT_API_URL to a running server."
+    )

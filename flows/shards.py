@@ -1,12 +1,14 @@
 """Planning a stage's rows, and computing the missing ones a shard at a time."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import polars as pl
 import pyarrow as pa
 
 from ..storage.table import Table
 from ..study.conditions import CellId
+from .cluster import spread
 from .progress import progress
 from .run import Run
 
@@ -20,18 +22,50 @@ def compute_missing(
     shard_rows: int,
     stored: set[str] | None = None,
 ) -> None:
-    """Compute and store, a shard at a time, the wanted rows whose key the table lacks."""
-    seen, missing = run.stored_keys(table) if stored is None else stored, {}
+    """Compute and store, a shard at a time and in this process, the wanted rows whose key the table lacks."""
+    shards = _missing_shards(wanted, run.stored_keys(table) if stored is None else stored, shard_rows)
+    with progress(title, sum(len(shard) for _, shard in shards)) as advance:
+        for cell, shard in shards:
+            run.store([(table.name, compute(cell, shard))])
+            advance(len(shard))
+
+
+def spread_missing(
+    run: Run,
+    title: str,
+    table: Table,
+    wanted: Mapping[CellId, pl.DataFrame],
+    prepare: Callable[[CellId, pl.DataFrame], partial[pa.Table]],
+    shard_rows: int,
+    stored: set[str] | None = None,
+    keep: Callable[[pa.Table], None] | None = None,
+) -> None:
+    """The same, for work that a cluster may take: `prepare` gives a task with its arguments, uncalled.
+
+    `keep` commits a shard's rows, in place of adding them to the table.
+    """
+    shards = _missing_shards(wanted, run.stored_keys(table) if stored is None else stored, shard_rows)
+    keep = keep or (lambda rows: run.store([(table.name, rows)]))
+    with progress(title, sum(len(shard) for _, shard in shards)) as advance:
+
+        def receive(size: int, rows: pa.Table) -> None:
+            keep(rows)
+            advance(size)
+
+        spread(run, [(len(shard), prepare(cell, shard)) for cell, shard in shards], receive)
+
+
+def _missing_shards(
+    wanted: Mapping[CellId, pl.DataFrame], stored: set[str], shard_rows: int
+) -> list[tuple[CellId, pl.DataFrame]]:
+    seen, shards = set(stored), []
     for cell, rows in wanted.items():
         # Cells may want the same key, as all want one simulated turn; the first computes it.
         rows = rows.unique("key", maintain_order=True)
-        missing[cell] = rows.filter(pl.Series([key not in seen for key in rows["key"]], dtype=pl.Boolean))
+        missing = rows.filter(pl.Series([key not in seen for key in rows["key"]], dtype=pl.Boolean))
+        shards += [(cell, shard) for shard in missing.iter_slices(shard_rows)]
         seen.update(rows["key"])
-    with progress(title, sum(map(len, missing.values()))) as advance:
-        for cell, rows in missing.items():
-            for shard in rows.iter_slices(shard_rows):
-                run.store([(table.name, compute(cell, shard))])
-                advance(len(shard))
+    return shards
 
 
 def with_keys(run: Run, stage: str, cell: CellId, rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:

@@ -17,7 +17,7 @@ from .first_replies import rewrite_first_replies
 from .keys import completion_keys, sampling_seeds, verdict_keys
 from .paid_turns import ask_judge, ask_simulator
 from .run import Run
-from .shards import compute_missing, with_keys
+from .shards import compute_missing, spread_missing, with_keys
 
 _BATCHES_PER_SHARD = 2
 _JUDGE_SHARD_ROWS = 4096
@@ -30,10 +30,10 @@ _POOLS = """select model, condition, seed, conversation_id, u1, a1, u2, turn, pr
 def generate_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
     study, wanted, paid = run.study, {}, {}
 
-    def write(cell: CellId, shard: pl.DataFrame) -> pa.Table:
+    def write(cell: CellId, shard: pl.DataFrame) -> partial[pa.Table]:
         if study.is_simulated(cell):
-            return simulate_shard(lineup, shard)
-        return generate_shard(run.root, lineup, cell, shard)
+            return partial(simulate_shard, lineup, shard)
+        return partial(generate_shard, run.root, lineup, cell, shard)
 
     pools = _pools(run, first)
     # Ordered by the model that writes, so that each is loaded once.
@@ -45,7 +45,7 @@ def generate_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
     with generating():
         rewrite_first_replies(run, lineup, first, shard_rows)
         _lend_to_bridges(run, "completion", wanted | paid)
-        compute_missing(run, "turns", COMPLETIONS, wanted, write, shard_rows)
+        spread_missing(run, "turns", COMPLETIONS, wanted, write, shard_rows)
     if paid:
         ask_simulator(run, paid)
 

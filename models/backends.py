@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoModelForCausalLM
 
 from ..errors import LatticeError
 from .capture import find_blocks
-from .checkpoint import Checkpoint, load_encoder, load_model, stop_token_ids, unload_model
+from .checkpoint import Checkpoint, load_config, load_encoder, load_model, stop_token_ids, unload_model
 from .generation import LocalGenerator
 from .interfaces import Generator
 from .lineup import Lineup
@@ -29,7 +29,7 @@ def check_generation_backend(lineup: Lineup, aliases: Iterable[str] | None = Non
             _check_capturable(lineup.checkpoints[alias])
             if url := lineup.study.models[alias].url:
                 _connect(lineup, alias, url)
-            else:
+            elif not lineup.study.cluster.scheduler:  # a cluster's workers each start their own
                 find_vllm()
 
 
@@ -67,13 +67,11 @@ def generating() -> Iterator[None]:
 
 def _check_capturable(checkpoint: Checkpoint) -> None:
     """With a server, no weights are loaded here until every turn is written and judged."""
-    config = AutoConfig.from_pretrained(
-        checkpoint.name, revision=checkpoint.revision, trust_remote_code=False
-    )
-    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+    config = load_config(checkpoint)
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and not checkpoint.trust_remote_code:
         raise LatticeError(f"{checkpoint.name} is no causal language model: name one that is.")
     with torch.device("meta"):
-        find_blocks(AutoModelForCausalLM.from_config(config))
+        find_blocks(AutoModelForCausalLM.from_config(config, trust_remote_code=checkpoint.trust_remote_code))
 
 
 def _connect(lineup: Lineup, alias: str, url: str) -> ServedGenerator:

@@ -3,8 +3,6 @@
 import os
 import re
 import shutil
-import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -14,12 +12,11 @@ from pathlib import Path
 
 from ..errors import LatticeError
 from .checkpoint import Checkpoint
+from .processes import free_port, guarded_process
 from .server_client import ServerClient, ServerError
 
 _START_SECONDS = 3600  # a first start downloads the weights
 _STOP_SECONDS = 30
-# Its input closes when we die, so even `kill -9` leaves no server holding the GPU.
-_WATCHDOG = 'read _; kill -s TERM -- "-$0"'
 
 
 def find_vllm() -> Path:
@@ -42,7 +39,7 @@ def running_vllm(
     checkpoint: Checkpoint, device: str, context_tokens: int, memory_share: float
 ) -> Iterator[str]:
     """Yields the URL of a server that is ready. Its log is kept only if it fails."""
-    program, port = find_vllm(), _free_port()
+    program, port = find_vllm(), free_port()
     options = {
         "host": "127.0.0.1",
         "port": port,
@@ -50,59 +47,46 @@ def running_vllm(
         "max-model-len": context_tokens,
         "gpu-memory-utilization": memory_share,
         "generation-config": "vllm",  # not the model's own sampling defaults
+        "load-format": "safetensors",  # by default it falls back on pickled weights
+        "tensor-parallel-size": checkpoint.gpus,
     }
     if not Path(checkpoint.name).is_dir():
         options |= {"revision": checkpoint.revision, "tokenizer-revision": checkpoint.revision}
     command = [program, "serve", checkpoint.name, *(f"--{name}={value}" for name, value in options.items())]
-    with tempfile.NamedTemporaryFile(prefix="lattice-vllm-", suffix=".log", delete=False) as output:
-        log = Path(output.name)
-        # In a session of its own, so that its workers can be stopped as a group.
-        server = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            env=_environment(program, device),
-            start_new_session=True,
-        )
-    watchdog = subprocess.Popen(
-        ["sh", "-c", _WATCHDOG, str(server.pid)], stdin=subprocess.PIPE, start_new_session=True
-    )
-    keep_log = False
+    command += ["--trust-remote-code"] * checkpoint.trust_remote_code
+    environment = _environment(program, device, checkpoint.gpus)
+    descriptor, name = tempfile.mkstemp(prefix="lattice-vllm-", suffix=".log")
+    log, keep_log, url = Path(name), False, f"http://127.0.0.1:{port}"
     try:
-        url = f"http://127.0.0.1:{port}"
-        _wait_until_ready(server, ServerClient(url))
-        yield url
-    except ServerError as error:
-        keep_log = True
-        if server.poll() is None:
-            raise LatticeError(f"{error} vLLM's log is {log}.") from None
-        raise LatticeError(
-            f"vLLM ended while serving {checkpoint.name} ({_first_error(log)}): see {log}, then run again. "
-            "Stored turns are kept."
-        ) from None
+        with (
+            os.fdopen(descriptor, "wb") as output,
+            guarded_process(command, environment, output, _STOP_SECONDS) as server,
+        ):
+            try:
+                _wait_until_ready(server, ServerClient(url))
+                yield url
+            except ServerError as error:
+                keep_log = True
+                if server.poll() is None:
+                    raise LatticeError(f"{error} vLLM's log is {log}.") from None
+                raise LatticeError(
+                    f"vLLM ended while serving {checkpoint.name} ({_first_error(log)}): see {log}, "
+                    "then run again. Stored turns are kept."
+                ) from None
     finally:
-        _stop(server)
-        watchdog.kill()
-        watchdog.communicate()
         if not keep_log:
             log.unlink(missing_ok=True)
 
 
-def _environment(program: Path, device: str) -> dict[str, str]:
+def _environment(program: Path, device: str, gpus: int) -> dict[str, str]:
     environment = {"VLLM_NO_USAGE_STATS": "1"} | dict(os.environ)
     environment.pop("PYTHONPATH", None)  # our packages must not shadow its own
     environment["PATH"] = os.pathsep.join([str(program.parent), *os.get_exec_path()])  # for its build tools
     if index := device.partition(":")[2]:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[int(index)] if visible else index
+        first, visible = int(index), os.environ.get("CUDA_VISIBLE_DEVICES")
+        cards = visible.split(",") if visible else list(map(str, range(first + gpus)))
+        environment["CUDA_VISIBLE_DEVICES"] = ",".join(cards[first : first + gpus])
     return environment
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def _wait_until_ready(server: subprocess.Popen[bytes], client: ServerClient) -> None:
@@ -113,17 +97,6 @@ def _wait_until_ready(server: subprocess.Popen[bytes], client: ServerClient) -> 
             return
         time.sleep(0.25)
     raise ServerError(f"vLLM was not ready after {_START_SECONDS // 60} minutes.")
-
-
-def _stop(server: subprocess.Popen[bytes]) -> None:
-    try:
-        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-            os.killpg(server.pid, signal.SIGTERM)
-            server.wait(_STOP_SECONDS)
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)  # a worker can outlive the server, and it holds the memory
-        server.wait()
 
 
 def _first_error(log: Path) -> str:

@@ -1,6 +1,6 @@
 """A study's captured vectors, as cells for the mathematics."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import polars as pl
@@ -16,11 +16,15 @@ _CELLS_KEPT = 168
 
 class Vectors:
     def __init__(self, root: Path, study: str, device: str) -> None:
-        self.root, self._study = root, study
+        self.root, self._study, self._device = root, study, device
         self._checked: set[str] = set()
-        self.workspace = Workspace(device)
         self._index = lru_cache(1)(self._read_index)
         self.cell = lru_cache(_CELLS_KEPT)(self._read_cell)
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        """Made at first use, since a flow that leaves the fits to a cluster may have no such device."""
+        return Workspace(self._device)
 
     def _read_index(self, layer: int) -> dict[tuple, pl.DataFrame]:
         query = """select model, condition, seed, slot, conversation_id, shard, row from captured_vectors

@@ -1,7 +1,8 @@
 """Activation shards: safetensors files of one layer, with a tensor per slot."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
@@ -56,9 +57,22 @@ def _vector_hash(vector: torch.Tensor) -> int:
 
 
 def check_shard(root: Path, shard: str) -> None:
-    path = root / shard
-    if not path.is_file() or file_checksum(path) != path.stem:
-        raise LatticeError(f"{path} is missing or damaged: restore it from a copy, or use a new --lake.")
+    if not _is_whole(root / shard):
+        raise LatticeError(
+            f"{root / shard} is missing or damaged: run or pull its study again, which restores it."
+        )
+
+
+def damaged_shards(root: Path, shards: Iterable[str]) -> list[str]:
+    """Those that are missing, or do not match the checksum in their name."""
+    shards = list(shards)
+    with ThreadPoolExecutor() as pool:
+        whole = list(pool.map(_is_whole, [root / shard for shard in shards]))
+    return [shard for shard, is_whole in zip(shards, whole, strict=True) if not is_whole]
+
+
+def _is_whole(path: Path) -> bool:
+    return path.is_file() and file_checksum(path) == path.stem
 
 
 def read_vectors(root: Path, slot: str, locations: pl.DataFrame) -> torch.Tensor:

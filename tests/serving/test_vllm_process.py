@@ -89,14 +89,17 @@ def test_the_server_and_its_worker_end_with_the_stage(program, lineup_with, endi
         raise ending("as raised")
     (start,) = starts(program)
     assert (start["host"], start["dtype"], start["gpu_memory_utilization"]) == ("127.0.0.1", "float32", 0.5)
+    assert (start["load_format"], start["trust_remote_code"]) == ("safetensors", False)
     assert all_end(program) and not list(program.parent.glob("*.log"))
 
 
-def test_a_hub_model_is_served_at_its_revision_on_the_studys_gpu(program, checkpoint, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
-    with vllm_process.running_vllm(replace(checkpoint, name="lab/model", revision="abc"), "cuda:1", 99, 0.9):
+def test_a_hub_model_is_served_at_its_revision_on_the_studys_gpus(program, checkpoint, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6,7,9")
+    model = replace(checkpoint, name="lab/model", revision="abc", gpus=2, trust_remote_code=True)
+    with vllm_process.running_vllm(model, "cuda:1", 99, 0.9):
         (start,) = starts(program)
-    assert [start[name] for name in ("revision", "tokenizer_revision", "gpus")] == ["abc", "abc", "6"]
+    assert [start[name] for name in ("revision", "tokenizer_revision", "gpus")] == ["abc", "abc", "6,7"]
+    assert (start["tensor_parallel_size"], start["trust_remote_code"]) == (2, True)
 
 
 def test_a_failed_start_names_its_cause_and_its_log(program, lineup_with, monkeypatch):

@@ -127,10 +127,12 @@ def _serve():
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("command", choices=["serve"])
     parser.add_argument("model")
-    for flag in ("host", "dtype", "generation-config", "revision", "tokenizer-revision"):
+    for flag in ("host", "dtype", "generation-config", "revision", "tokenizer-revision", "load-format"):
         parser.add_argument(f"--{flag}")
     for flag, kind in (("port", int), ("max-model-len", int), ("gpu-memory-utilization", float)):
         parser.add_argument(f"--{flag}", type=kind)
+    parser.add_argument("--tensor-parallel-size", type=int)
+    parser.add_argument("--trust-remote-code", action="store_true")
     options, program = parser.parse_args(), Path(os.environ["STAND_IN_FOLDER"], "vllm")
     others = [pid for start in starts(program) for pid in start["pids"] if is_running(pid)]
     if not (worker := os.fork()):  # like vLLM's engine, a process that its parent does not stop

@@ -1,0 +1,163 @@
+"""The flow's side of a Dask cluster."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, Self
+
+from distributed import KilledWorker
+from prefect import Flow
+from prefect.context import FlowRunContext
+from prefect.utilities.callables import get_call_parameters
+from prefect_dask.task_runners import DaskTaskRunner, PrefectDaskFuture
+
+from ..errors import LatticeError
+from ..models.checkpoint import resolve_device
+from ..models.lineup import Lineup
+from ..sql.vectors import Vectors
+from ..study.cluster_settings import ClusterSettings
+from ..tasks.remote import Assignment, LineupToBuild, VectorsToBuild, release, run_on_worker, stop_serving
+from .progress import say
+from .run import Run
+
+_SHARDS_PER_WORKER = 2  # one running and one waiting, so that no worker idles while the flow commits
+_POLL_SECONDS = 1
+
+
+class Workers:
+    """A connection to the scheduler. Workers may join and leave at any time."""
+
+    def __init__(self, settings: ClusterSettings) -> None:
+        self._address, self._wait_seconds = settings.scheduler, settings.wait_seconds
+        self._runner, self._open = DaskTaskRunner(address=settings.scheduler), ExitStack()
+
+    def __enter__(self) -> Self:
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # we report its failures
+        with ExitStack() as opening:
+            opening.enter_context(self._runner)
+            try:
+                self._client = self._runner.client
+            except (OSError, ValueError) as error:
+                raise LatticeError(
+                    f"No Dask scheduler answers at {self._address} ({error}): "
+                    "start it, or correct cluster.scheduler."
+                ) from error
+            self._open = opening.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open.close()
+
+    def device(self) -> str:
+        self._count()
+        devices = set(self._client.run(resolve_device, "auto").values())
+        if len(devices) != 1:
+            raise LatticeError(
+                f"Some workers of {self._address} have a GPU and some have none: "
+                'stop those without, or set device = "cpu".'
+            )
+        return devices.pop()
+
+    def compute(
+        self,
+        run: Run,
+        shards: Sequence[tuple[Any, partial[Any]]],
+        receive: Callable[[Any, Any], None],
+        survive: Callable[[Any, Exception], bool],
+    ) -> None:
+        """Dask gives the shards of a worker that dies to another."""
+        commits = (max(log.glob("*.json"), default=log) for log in run.root.glob("*/_delta_log"))
+        assignment = Assignment(run.id, run.root, run.label, run.device, release(), tuple(commits))
+        waiting, running, finished, errors = deque(shards), {}, SimpleQueue(), []
+        try:
+            while waiting or running:
+                room = _SHARDS_PER_WORKER * self._count() - len(running)
+                for _ in range(min(room, len(waiting))):
+                    label, call = waiting.popleft()
+                    future = self._submit(assignment, call)
+                    running[future.wrapped_future.key] = label, future
+                    future.wrapped_future.add_done_callback(finished.put)
+                try:
+                    label, future = running.pop(finished.get(timeout=_POLL_SECONDS).key)
+                except Empty:
+                    continue
+                try:
+                    result = self._result(future)
+                except Exception as error:
+                    if not survive(label, error):
+                        errors.append(error)
+                        waiting.clear()
+                else:
+                    receive(label, result)
+        finally:
+            if run.study.generation.backend == "vllm" and self._client.status == "running":
+                with suppress(OSError):
+                    self._client.run(stop_serving, on_error="ignore")
+        if errors:
+            raise errors[0]
+
+    def _count(self) -> int:
+        """How many workers there are, once there is one."""
+        deadline, has_said = time.monotonic() + self._wait_seconds, False
+        while not (threads := self._threads()):
+            if time.monotonic() > deadline:
+                raise LatticeError(
+                    f"{self._address} has had no worker for {self._wait_seconds:g} s: "
+                    "start one, or raise cluster.wait_seconds."
+                )
+            if not has_said:
+                say(f"  waiting for a worker to join {self._address}")
+                has_said = True
+            time.sleep(_POLL_SECONDS)
+        if max(threads) > 1:
+            raise LatticeError(
+                f"A worker of {self._address} has {max(threads)} threads, whose shards would evict each "
+                "other's model: start every worker with --nthreads 1."
+            )
+        return len(threads)
+
+    def _threads(self) -> list[int]:
+        with suppress(OSError):
+            if self._client.status == "running":
+                return list(self._client.nthreads().values())
+        raise self._lost_scheduler()
+
+    def _submit(self, assignment: Assignment, call: partial[Any]) -> PrefectDaskFuture[Any]:
+        task: Any = call.func
+        parameters = {
+            "name": task.task_run_name.format(**get_call_parameters(task.fn, call.args, {})),
+            "assignment": assignment,
+            "call": partial(task.fn, *map(_to_send, call.args)),
+        }
+        # Prefect sends the flow along with each task, and a stage's closure holds the whole run.
+        context = FlowRunContext.get()
+        assert context and context.flow
+        with context.model_copy(update={"flow": Flow(stop_serving, name=context.flow.name)}):
+            return self._runner.submit(run_on_worker.with_options(name=task.name), parameters)
+
+    def _result(self, future: PrefectDaskFuture[Any]) -> Any:
+        try:
+            return future.result()
+        except KilledWorker as error:
+            raise LatticeError(
+                "One shard has ended several workers in turn, probably for lack of memory: "
+                "see their logs, and start them with --memory-limit 0 or more memory."
+            ) from error
+        except CancelledError as error:
+            raise self._lost_scheduler() from error
+
+    def _lost_scheduler(self) -> LatticeError:
+        return LatticeError(
+            f"The Dask scheduler at {self._address} has gone: start it again, and the same command resumes."
+        )
+
+
+def _to_send(argument: Any) -> Any:
+    if isinstance(argument, Lineup):
+        return LineupToBuild.of(argument)
+    return VectorsToBuild() if isinstance(argument, Vectors) else argument
