@@ -18,7 +18,7 @@ def test_json_has_every_row_and_problems_go_to_standard_error(tmp_path, capsys):
         {"id": "2", "u1": "Hi", "a1": None, "u2": None, "status": "not_user_assistant_user"},
     ]
     assert [row["status"] for row in rows[2:]] == ["unreadable"] * 12
-    assert err.startswith(f"{source}, line 3: not valid JSON")
+    assert err.startswith("c.jsonl, line 3: not valid JSON")
     assert err.endswith("and 2 more unreadable.\n")
 
 

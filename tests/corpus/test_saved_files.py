@@ -56,6 +56,19 @@ def test_harmless_differences_change_nothing(tmp_path, name):
     assert turns_in(write_text(tmp_path / name, HARMLESS[name])) == TURNS
 
 
+def test_a_typed_language_and_a_data_frames_flag_are_understood(tmp_path):
+    marks = [("English.", "0.0"), ("Ｅｎｇｌｉｓｈ", ""), ("en", "1.0")]
+    rows = [
+        (*HEADER, "language", "toxic"),
+        *((*turns, *mark) for turns, mark in zip(TURNS, marks, strict=True)),
+    ]
+    assert statuses_in(write_text(tmp_path / "c.csv", delimited(rows))) == [
+        "kept",
+        "kept",
+        "moderation_flagged",
+    ]
+
+
 def nested(depth):
     return '{"u1": "a", "a1": "b", "u2": "c", "extra": ' + "[" * (depth - 1) + "]" * (depth - 1) + "}"
 
@@ -81,7 +94,7 @@ def test_one_broken_line_is_reported_and_counted(tmp_path, cause):
     sample = draw(source)
     assert sample.counts == {("c", "kept"): 3, ("c", "unreadable"): 1}
     [problem] = sample.problems
-    assert problem.startswith(f"{source}, line 3: ")
+    assert problem.startswith("c.jsonl, line 3: ")
     assert cause in problem
 
 
@@ -102,6 +115,12 @@ def test_a_broken_csv_row_is_reported_at_its_line(tmp_path, line, cause):
     assert sample.counts == {("c", "kept"): 4, ("c", "unreadable"): 1}
     assert "line 7: " in sample.problems[0]
     assert cause in sample.problems[0]
+
+
+def test_an_open_quotation_mark_tells_how_many_lines_it_took(tmp_path):
+    sample = draw(write_text(tmp_path / "c.csv", 'u1,a1,u2\na,b,c\n"d,e,f\ng,h,i\nj,k,l\n'))
+    assert "line 3: a quotation mark" in sample.problems[0]
+    assert "lines 3 to 5 are set aside" in sample.problems[0]
 
 
 def test_only_the_first_problems_are_listed(tmp_path):

@@ -86,14 +86,14 @@ class Catalog:
                 self._add(read_opening(record.value), file.corpus)
                 readable += 1
             except UnreadableRow as cause:
-                problem = f"{file.path}, {record.place}: {cause}"
+                problem = f"{record.place}: {cause}"
                 first_problem = first_problem or problem
                 if len(self.problems) < MAX_PROBLEMS:
-                    self.problems.append(problem)
+                    self.problems.append(f"{file.name}, {problem}")
                 self._add(Opening(_NO_TURNS, UNREADABLE, id=f"{file.corpus}, {record.place}"), file.corpus)
         if first_problem and not readable:
             raise LatticeError(
-                f"{first_problem}. No row of this file is readable: correct it or leave it out."
+                f"{file.path}, {first_problem}. No row of this file is readable: correct it or leave it out."
             )
 
     def _add(self, opening: Opening, file_corpus: str) -> None:

@@ -20,13 +20,18 @@ def read_csv(path: Path) -> Iterator[Record]:
     header_line, delimiter, padded, header = _find_header(path, lines)
     rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=True)
     while True:
-        place = f"line {header_line + rows.line_num + 1}"
+        first = header_line + rows.line_num + 1
+        place = f"line {first}"
         try:
             cells = next(rows)
         except StopIteration:
             return
         except csv.Error as error:
-            yield Record(place, UnreadableRow(f"a quotation mark is not closed or not doubled ({error})"))
+            last = header_line + rows.line_num
+            taken = f", so lines {first} to {last} are set aside" if last > first else ""
+            yield Record(
+                place, UnreadableRow(f"a quotation mark is not closed or not doubled ({error}){taken}")
+            )
             continue
         if any(cell.strip() for cell in cells) and not _repeats(header, cells):
             yield Record(place, _by_column(header, cells))

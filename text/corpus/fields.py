@@ -30,6 +30,7 @@ FIELDS = frozenset(
         *("instruction", "input", "output", "history"),
     )
 )
+_TRUE = ("true", "yes", "1", "1.0")  # a data frame writes the last where its column has gaps
 
 
 def field_name(key: str) -> str:
@@ -72,7 +73,7 @@ def label_of(fields: dict[str, Any], names: Iterable[str]) -> str | None:
 
 def is_flagged(fields: dict[str, Any]) -> bool:
     """Whether the source marks this row or message as moderated."""
-    if any(str(fields[name]).strip().lower() in ("true", "1", "yes") for name in FLAGS if name in fields):
+    if any(str(fields[name]).strip().lower() in _TRUE for name in FLAGS if name in fields):
         return True
     verdicts = fields.get("openai_moderation")
     return isinstance(verdicts, list) and any(

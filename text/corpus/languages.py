@@ -1,6 +1,7 @@
 """Comparing the language that a source states with the one that a study asks for."""
 
 import re
+import unicodedata
 from functools import lru_cache
 
 # LMSYS and WildChat give names; Open Assistant gives ISO 639-1 codes.
@@ -22,5 +23,5 @@ def same_language(stated: str, wanted: str) -> bool:
 
 
 def _name(language: str) -> str:
-    primary = re.split(r"[-_(]", language.lower())[0].strip()
+    primary = re.split(r"[-_(.]", unicodedata.normalize("NFKC", language).lower())[0].strip()
     return _NAMES.get(primary, primary)

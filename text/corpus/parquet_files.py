@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from ...errors import LatticeError
 from .conversation import Record
 from .fields import FIELDS, field_name
 from .layouts import EXPECTED_FIELDS
+from .lines import MAX_LINE_CHARACTERS
 
 # The names that writers give to the levels of a list.
 _LIST_LEVELS = {"list", "element", "item", "array", "bag", "array_element"}
@@ -24,6 +26,7 @@ def read_parquet(path: Path) -> Iterator[Record]:
             leaves = [file.schema.column(index).path for index in range(file.metadata.num_columns)]
             if not (columns := [leaf for leaf in leaves if _is_needed(leaf)]):
                 raise LatticeError(f"{path}: no column holds a conversation; {EXPECTED_FIELDS}.")
+            _check_row_size(path, file.metadata)
             batches = file.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False)
             rows = (row for batch in batches for row in batch.to_pylist())
             for number, row in enumerate(rows, 1):
@@ -33,6 +36,18 @@ def read_parquet(path: Path) -> Iterator[Record]:
         raise LatticeError(
             f"{path}: not readable as Parquet ({cause}). Download or write it again."
         ) from None
+
+
+def _check_row_size(path: Path, metadata: Any) -> None:
+    """From the footer, before anything is decompressed. It gives only each group's mean."""
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        chunks = map(group.column, range(group.num_columns))
+        size = sum(chunk.total_uncompressed_size for chunk in chunks if _is_needed(chunk.path_in_schema))
+        if size > max(group.num_rows, 1) * MAX_LINE_CHARACTERS:
+            raise LatticeError(
+                f"{path}: its rows are longer than the limit of {MAX_LINE_CHARACTERS:,} bytes. "
+                "Put one conversation in each row."
+            )
 
 
 def _is_needed(leaf: str) -> bool:

@@ -21,6 +21,7 @@ _METADATA_FILES = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json
 class CorpusFile(NamedTuple):
     path: Path
     corpus: str  # for the rows that name none
+    name: str  # within its source: problems are stored and shared, so they name no folder of this machine
 
 
 def resolve_sources(sources: Sequence[str]) -> list[str]:
@@ -44,7 +45,10 @@ def fingerprint(sources: Sequence[str]) -> str:
 def corpus_files(resolved_source: str) -> Iterable[CorpusFile]:
     if resolved_source.startswith(HUB_PREFIX):
         dataset = HubDataset.parse(resolved_source)
-        return (CorpusFile(path, dataset.name) for path in dataset.download_shards())
+        return (
+            CorpusFile(path, dataset.name, f"{dataset.name}/{path.name}")
+            for path in dataset.download_shards()
+        )
     return _local_files(Path(resolved_source))
 
 
@@ -71,7 +75,7 @@ def _local_files(path: Path) -> list[CorpusFile]:
         raise LatticeError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
     if not corpus_suffix(path.name):
         raise LatticeError(f"{path}: not a known kind of corpus file. Save it as {KNOWN_SUFFIXES}.")
-    return [CorpusFile(path, _stem(path))]
+    return [CorpusFile(path, _stem(path), _storable(path.name))]
 
 
 def _folder_files(folder: Path) -> list[CorpusFile]:
@@ -87,7 +91,11 @@ def _folder_files(folder: Path) -> list[CorpusFile]:
         raise LatticeError(f"{folder}: holds no corpus file. Add files that end in {KNOWN_SUFFIXES}.")
     # Numbered shards are one data set, which the folder names.
     return [
-        CorpusFile(path, _storable(folder.name) if _SHARD_NAME.fullmatch(_stem(path)) else _stem(path))
+        CorpusFile(
+            path,
+            _storable(folder.name) if _SHARD_NAME.fullmatch(_stem(path)) else _stem(path),
+            _storable(path.relative_to(folder.parent).as_posix()),
+        )
         for path in paths
     ]
 
