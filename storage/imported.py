@@ -1,16 +1,16 @@
 """Reading activations made elsewhere: DIR/<model>/<condition>.npz."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from zipfile import BadZipFile
-from zlib import error as DecompressionError
 
 import numpy as np
 
 from ..errors import LatticeError
 from ..hashing import file_checksum
+from .npz import read_arrays
 
 _IDS = "conversation_id"
 
@@ -27,15 +27,16 @@ class ActivationFile:
 
 def find_activation_files(folder: Path, slots: Collection[str]) -> list[ActivationFile]:
     """Checks every file whole, so that a bad one is refused before any work. Other arrays are ignored."""
-    paths = [
-        path for path in sorted(folder.glob("*/*")) if path.suffix.lower() == ".npz" and path.name[0] != "."
-    ]
+    paths = [path for path in sorted(folder.glob("[!.]*/[!.]*")) if path.suffix.lower() == ".npz"]
+    if not folder.is_dir():
+        raise LatticeError(f"{folder} is no folder: name the one that holds <model>/<condition>.npz.")
     if not paths:
         raise LatticeError(f"{folder} holds no activations: lay them out as DIR/<model>/<condition>.npz.")
     files, widths = [], {}
     for path in paths:
         condition = path.stem.lower()
-        if not all(condition.rpartition("_")):
+        # A copy, such as "wren_chat (1).npz", would be fitted as a framing of its own.
+        if not re.fullmatch(r".+_[^\s_()]+", condition):
             raise LatticeError(f"{path}: name it <identity>_<framing>.npz, such as assistant_chat.npz.")
         if any((file.model, file.condition) == (path.parent.name, condition) for file in files):
             raise LatticeError(f"{path}: another file in its folder names the same condition; remove one.")
@@ -54,17 +55,9 @@ def find_activation_files(folder: Path, slots: Collection[str]) -> list[Activati
 
 
 def read_activation_file(path: Path, slots: Collection[str]) -> tuple[list[str], dict[str, np.ndarray]]:
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            names = {name.lower(): name for name in archive.files}
-            arrays = {name: archive[names[name]] for name in (_IDS, *slots) if name in names}
-    except (ValueError, OSError, EOFError, TypeError, BadZipFile, DecompressionError) as error:
-        raise LatticeError(
-            f"{path} is not an .npz of plain arrays ({error}). Nothing is unpickled: write it with "
-            "numpy.savez, with the ids as numpy.array(ids, dtype=str)."
-        ) from error
+    arrays, names = read_arrays(path, {_IDS, *slots})
     if _IDS not in arrays or len(arrays) == 1:
-        raise LatticeError(f"{path} holds {list(names)}, but needs {_IDS} and some of {', '.join(slots)}.")
+        raise LatticeError(f"{path} holds {names[:10]}, but needs {_IDS} and some of {', '.join(slots)}.")
     ids = _read_ids(path, arrays.pop(_IDS))
     for slot, values in arrays.items():
         if values.ndim != 2 or len(values) != len(ids) or not values.size or values.dtype.kind not in "fiu":
@@ -88,6 +81,9 @@ def _read_ids(path: Path, ids: np.ndarray) -> list[str]:
     texts = [
         id.decode(errors="backslashreplace") if isinstance(id, bytes) else str(id) for id in ids.tolist()
     ]
+    for row, text in enumerate(texts):
+        if not text.strip() or re.search("[\ud800-\udfff]", text):
+            raise LatticeError(f"{path}: {_IDS}[{row}] is {text!r}; give every row an id of plain text.")
     commonest, copies = Counter(texts).most_common(1)[0]
     if copies > 1:
         raise LatticeError(f"{path}: {_IDS} {commonest!r} is repeated {copies} times; keep one row for each.")
