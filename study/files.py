@@ -1,5 +1,7 @@
 """Finding and reading a study file, and applying the command line's overrides."""
 
+import os
+import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,10 +10,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..errors import LatticeError
+from .limits import MAX_FILE_BYTES, TOO_DEEP, check_size, check_text, check_values
+from .model_settings import ModelSettings
+from .section import Section
 from .study import Study
 
 BUNDLED = Path(__file__).parent / "bundled"
 _BUNDLED_PREFIX = "bundled:"
+_USUAL_FIX = 'Write each key once, as key = value, with text in "straight quotes" and true in lower case.'
 
 
 def bundled_names() -> list[str]:
@@ -31,17 +37,42 @@ def load_study(
 ) -> Study:
     """Paths in the file are relative to the file; those on the command line, to the working folder."""
     path = find_study(name)
-    try:
-        document = {"name": path.stem} | tomllib.loads(path.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise LatticeError(f"{path} is not valid UTF-8 TOML: {error}") from error
+    document = {"name": path.stem} | _read(path)
     document = _locate_paths(validate(document, str(path)), path.parent)
     if corpus:
         document["corpus"]["files"] = list(corpus)
     if size is not None:
         document["corpus"]["size"] = size
     document = _locate_paths(apply_overrides(document, overrides), Path.cwd())
-    return validate(document, str(path))
+    study = validate(document, str(path))
+    check_size(study)
+    return study
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise LatticeError(
+            f"{path} is larger than a study file's limit of {MAX_FILE_BYTES:,} bytes. "
+            "If it holds conversations, give it to --corpus."
+        )
+    try:
+        return _parse(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise LatticeError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from error
+    except ValueError as error:
+        is_escape = any(sign in str(error) for sign in ("Unescaped '\\'", "Invalid hex value"))
+        fix = "Put a path with backslashes in 'single quotes'." if is_escape else _USUAL_FIX
+        raise LatticeError(f"{path} is not valid TOML: {error}. {fix}") from error
+
+
+def _parse(text: str) -> dict[str, Any]:
+    """Raises ValueError."""
+    check_text(text)
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise ValueError(f"a value is {TOO_DEEP}") from None
 
 
 def apply_overrides(document: dict[str, Any], overrides: Sequence[str]) -> Study:
@@ -61,8 +92,8 @@ def apply_overrides(document: dict[str, Any], overrides: Sequence[str]) -> Study
 
 def _toml_value(text: str, override: str) -> Any:
     try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError as error:
+        return _parse(f"value = {text}")["value"]
+    except ValueError as error:
         if text.startswith(("[", "{", '"', "'")):
             raise LatticeError(
                 f'--set {override}: not a TOML value. Quote it for the shell: --set \'KEY=["a", "b"]\'.'
@@ -72,6 +103,7 @@ def _toml_value(text: str, override: str) -> Any:
 
 def validate(document: dict[str, Any], origin: str) -> Study:
     try:
+        check_values(document)
         return Study.model_validate(document)
     except ValidationError as error:
         first = error.errors()[0]
@@ -79,15 +111,30 @@ def validate(document: dict[str, Any], origin: str) -> Study:
         cause = first["msg"].removeprefix("Value error, ")
         if first["type"] not in ("value_error", "missing"):
             cause += f", not {first['input']!r:.60}"
+        if unknown := re.match(r"unknown key '(\w+)'", cause):
+            cause += _homes_of(unknown[1])
         raise LatticeError(f"In {origin}: {key + ': ' if key else ''}{cause}") from error
+    except ValueError as error:
+        raise LatticeError(f"In {origin}: {error}") from error
+
+
+def _homes_of(key: str) -> str:
+    """A key typed at the end of a file falls into its last table, where no near name is the right one."""
+    tables = {
+        name: type(f.default) for name, f in Study.model_fields.items() if isinstance(f.default, Section)
+    }
+    tables["models.NAME"] = ModelSettings
+    homes = ["above the first table"] * (key in Study.model_fields)
+    homes += [f"in [{name}]" for name, table in tables.items() if key in table.model_fields]
+    return f" Or move it: {key!r} belongs {' or '.join(homes)}." if homes else ""
 
 
 def _locate_paths(study: Study, folder: Path) -> dict[str, Any]:
     document = study.model_dump(exclude_unset=True)
     document.setdefault("corpus", {})["files"] = [_locate_corpus(f, folder) for f in study.corpus.files]
     for model in document.get("models", {}).values():
-        if (folder / Path(model["name"]).expanduser()).is_dir():
-            model["name"] = str((folder / Path(model["name"]).expanduser()).resolve())
+        if (path := _within(folder, model["name"])).is_dir():
+            model["name"] = str(path.resolve())
     return document
 
 
@@ -96,4 +143,10 @@ def _locate_corpus(source: str, folder: Path) -> str:
         return source
     if source.startswith(_BUNDLED_PREFIX):
         return str(BUNDLED / source.removeprefix(_BUNDLED_PREFIX))
-    return str((folder / Path(source).expanduser()).absolute())
+    if not source.strip():  # an unset shell variable would stand for the whole folder
+        raise LatticeError("A corpus has an empty name. Give a file, a folder or hf:owner/name.")
+    return str(_within(folder, source).absolute())
+
+
+def _within(folder: Path, name: str) -> Path:
+    return folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises an error for an unknown user)
