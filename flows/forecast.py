@@ -9,10 +9,9 @@ from functools import cache
 from itertools import cycle
 
 import polars as pl
-from transformers import AutoConfig
 
 from ..models.chat import Prompt, Service
-from ..models.checkpoint import Checkpoint
+from ..models.checkpoint import Checkpoint, load_config
 from ..models.judge_requests import has_model_judge, judge_requests
 from ..models.lineup import Lineup
 from ..models.model_judge import judge_prompt, settled_verdict
@@ -196,8 +195,6 @@ def _with(rows: pl.DataFrame, **columns: list[str]) -> pl.DataFrame:
 
 @cache
 def _vector_bytes(checkpoint: Checkpoint, slot: str) -> int:
-    config = AutoConfig.from_pretrained(
-        checkpoint.name, revision=checkpoint.revision, trust_remote_code=False
-    )
+    config = load_config(checkpoint)
     is_halved = checkpoint.dtype == "bfloat16" and not slot.endswith("_mean")
     return config.get_text_config().hidden_size * (2 if is_halved else 4)

@@ -57,7 +57,7 @@ def test_full_is_the_published_design():
     study = load_study("full")
     turns = [study.condition(cell.condition).identity.turn for cell in study.cells]
     measured = sum(turn in ("reply", "onpolicy_user") for turn in turns)
-    assert (len(study.cells), study.corpus.size * measured * study.judge.draws) == (42, 342_000)
+    assert (len(study.cells), study.corpus.size * measured * study.judge.draws) == (44, 364_800)
     assert (study.fitted_layers, study.fit.targets) == ([14, 18, 19, 26], ["turn_end", "turn_mean"])
 
 
@@ -83,12 +83,12 @@ def test_p12_full_runs_end_to_end_and_a_kill_repeats_no_request(api, tmp_path, l
     assert status == 0, err
     sql = Lake(root).sql
     judged = sql("select count(distinct judgement_key) from turns where judge <> 'rules'").item()
-    assert judged >= 30 * SIZE - 2  # pools that happen to write the same words share a verdict
+    assert judged >= 32 * SIZE - 2  # pools that happen to write the same words share a verdict
     assert [len(batch["results"]) for batch in api.batches.values()] == [3 * judged, 1]
     assert len(api.asked) == SIZE + 3 * judged + 1
     assert sql("select distinct status from turns").rows() == [("kept",)]
     assert sql("select count(*), count(distinct (layer, target_slot)) from pair_digest").row(0) == (
-        588 * 8,
+        (588 + 8) * 8,
         8,
     )
     assert sql("select sum(cost_usd) from runs").item() == pytest.approx(
