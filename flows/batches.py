@@ -4,6 +4,7 @@ What a batch will hold is committed before it is sent, and its id straight after
 the two, the batch is found among the service's recent ones, by its size and then by its requests' ids.
 """
 
+import json
 import time
 import uuid
 from collections.abc import Collection, Mapping
@@ -11,10 +12,12 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, cast
 
 from ..errors import LatticeError
-from ..models.chat import BatchClient, Prompt, Reply, RequestFailed
+from ..models.chat import BatchClient, Prompt, Reply, RequestFailed, Service
 from ..storage.api_tables import API_BATCHES
+from ..study.judge_settings import ServiceSettings
 from .ledger import OPEN_BATCHES, Ledger
 from .progress import progress, say
+from .run import Run
 
 _CLOCK_ERROR = timedelta(hours=1)
 _RESULTS_ARE_KEPT = timedelta(days=29)
@@ -51,13 +54,15 @@ class Batches:
 
         The study's other batches with this model are paid for too, and hold part of its cap until collected.
         """
-        own = (self._run.label, self._service.role, self._service.model)
-        pending = [
-            batch
-            for batch in self._run.sql(OPEN_BATCHES).iter_rows(named=True)
-            if (batch["study"], batch["role"], batch["model"]) == own
-            or any(request_id.partition("-")[0] in keys for request_id in batch["request_ids"])
-        ]
+        own, pending = (self._run.label, self._service.role, self._service.model), []
+        for batch in self._run.sql(OPEN_BATCHES).iter_rows(named=True):
+            is_own = (batch["study"], batch["role"], batch["model"]) == own
+            if self._service.settings.backend == "claude" and (
+                is_own or any(request_id.partition("-")[0] in keys for request_id in batch["request_ids"])
+            ):
+                pending.append(batch)
+            elif batch["study"] == self._run.label:
+                self._look_at_former(batch)
         if not pending:
             return
         say("  waiting for batches, which can take a day; after Ctrl-C, the same command re-attaches")
@@ -68,7 +73,7 @@ class Batches:
                 time.sleep(self._service.settings.poll_seconds)
                 try:
                     for batch in list(pending):
-                        if self._fetch(batch) if batch["batch_id"] else self._find(batch):
+                        if self._settle(batch):
                             pending.remove(batch)
                             advance(len(batch["request_ids"]))
                     failed_polls = 0
@@ -77,8 +82,21 @@ class Batches:
                     if failed.reply.outcome == "denied" or failed_polls == _FAILED_POLLS:
                         raise self._service.refuse(failed.reply) from None
 
-    def _fetch(self, batch: dict[str, Any]) -> bool:
+    def _look_at_former(self, batch: dict[str, Any]) -> None:
+        """Another model's or role's batch is not waited for, but stored if it has ended."""
+        try:
+            if Batches(Ledger(self._run, _sender_of(self._run, batch)))._settle(batch):
+                return
+            cause = "it has not ended"
+        except (RequestFailed, LatticeError) as error:
+            cause = str(error)
+        say(f"  a batch for {batch['model']} holds ${batch['reserved_usd']:,.2f} of any cap: {cause}")
+
+    def _settle(self, batch: dict[str, Any]) -> bool:
         """Whether the batch is now dealt with."""
+        return self._fetch(batch) if batch["batch_id"] else self._find(batch)
+
+    def _fetch(self, batch: dict[str, Any]) -> bool:
         try:
             replies = self._client.results(batch["batch_id"])
         except RequestFailed as failed:
@@ -98,7 +116,7 @@ class Batches:
         return replies is not None
 
     def _find(self, batch: dict[str, Any]) -> bool:
-        """The same for a batch whose id was lost. A batch shows its requests only once it has ended."""
+        """For a batch whose id was lost. A batch shows its requests only once it has ended."""
         known = set(self._run.sql("select distinct batch_id from api_batches")["batch_id"])
         since, undecided = batch["submitted_at"] - _CLOCK_ERROR, False
         for batch_id in self._client.batches_like(len(batch["request_ids"]), since):
@@ -135,3 +153,15 @@ class Batches:
         row |= {"role": self._service.role, "model": self._service.model}
         self._run.store([(API_BATCHES.name, API_BATCHES.from_rows([row]))])
         self._run.flush()
+
+
+def _sender_of(run: Run, batch: dict[str, Any]) -> Service:
+    """Its model and price come from the lake. Where a key is sent is for today's study alone to say."""
+    query = """select resolved_study from runs join api_batches using (run_id)
+        where submission_id = $id and api_batches.state = 'submitting'"""
+    role, study = batch["role"], json.loads(run.sql(query, id=batch["submission_id"]).item())
+    now: ServiceSettings = getattr(run.study, role)
+    reach = {"url", "key_variable", "retries"} if now.backend == "claude" else set()
+    settings = now.model_dump(include={"poll_seconds", "give_up", *reach})
+    settings |= {"backend": "claude", "model": batch["model"], "price": study[role]["price"]}
+    return Service(role, ServiceSettings(**settings), is_checked=False)  # the model may be retired by now

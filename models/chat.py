@@ -93,7 +93,8 @@ class BatchClient(Protocol):
 class Service:
     """The chat model in one role. Nothing is imported, read or contacted until `client` is used."""
 
-    def __init__(self, role: str, settings: ServiceSettings) -> None:
+    def __init__(self, role: str, settings: ServiceSettings, *, is_checked: bool = True) -> None:
+        self._is_checked = is_checked
         self.role, self.settings, self.model = role, settings, settings.model or ""
         self.fingerprint = digest(settings.backend, self.model, settings.max_tokens, settings.extra)
 
@@ -104,7 +105,8 @@ class Service:
         else:
             from .openai_chat import OpenAIClient as Client
         client = Client(self)
-        client.check()
+        if self._is_checked:
+            client.check()
         return client
 
     def check(self) -> None:

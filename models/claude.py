@@ -53,6 +53,8 @@ class ClaudeClient:
             raise self._service.refuse(failed.reply) from None
         if model.lifecycle == "retired":
             raise LatticeError(f"{role}.model: {name} is retired; choose a newer model.")
+        if model.max_tokens and self._settings.max_tokens > model.max_tokens:
+            raise LatticeError(f"{role}.max_tokens: {name} writes at most {model.max_tokens}; lower it.")
         if can := model.capabilities:
             if role == "judge" and not can.structured_outputs.supported:
                 raise LatticeError(f"judge.model: {name} gives no structured output; choose another model.")
@@ -149,4 +151,10 @@ class ClaudeClient:
 def _answer(message: Message) -> Reply:
     text, usage = "".join(block.text for block in message.content if block.type == "text"), message.usage
     outcome = _STOPS.get(message.stop_reason or "", "finished")
-    return Reply(outcome, storable(text), None, usage.input_tokens, usage.output_tokens)
+    # `input_tokens` leaves out what `extra.cache_control` caches. These are counted at the usual price.
+    read = (
+        usage.input_tokens + (usage.cache_creation_input_tokens or 0) + (usage.cache_read_input_tokens or 0)
+    )
+    if message.stop_reason == "schema_enforcement_failed":  # the API says to discard such an answer
+        return Reply(outcome, "", message.stop_reason, read, usage.output_tokens)
+    return Reply(outcome, storable(text), None, read, usage.output_tokens)

@@ -10,6 +10,7 @@ from ..study.section import suggestion
 from .chat import Prompt, Reply, Service, error_message, storable
 
 _STOPS = {"length": "length", "content_filter": "refusal"}
+_BROKEN_OFF = ("abort", "error")  # these come with status 200, and with part of a text
 
 
 class OpenAIClient:
@@ -50,12 +51,17 @@ class OpenAIClient:
             )
         except (openai.APIError, json.JSONDecodeError) as error:
             return self._failure(error)
-        if not getattr(response, "choices", None):
+        if not getattr(response, "choices", None) or response.choices[0].message is None:
             return Reply("server_error", detail="the response holds no choice")
         choice, usage = response.choices[0], response.usage
+        if choice.finish_reason in _BROKEN_OFF:
+            return Reply("server_error", detail=f"the server broke off its answer ({choice.finish_reason})")
         outcome = "refusal" if choice.message.refusal else _STOPS.get(choice.finish_reason, "finished")
         text = storable(choice.message.content or choice.message.refusal or "")
-        if usage is None:  # the cap must hold all the same
+        if usage is None or None in (
+            usage.prompt_tokens,
+            usage.completion_tokens,
+        ):  # the cap must hold all the same
             return Reply(outcome, text, None, round(prompt.likely_tokens), self._settings.max_tokens)
         return Reply(outcome, text, None, usage.prompt_tokens, usage.completion_tokens)
 

@@ -85,6 +85,7 @@ def test_a_batch_that_the_api_does_not_know_is_paid_again_only_when_too_old(api,
 
 def test_a_pending_batch_counts_against_the_cap(api, judge, stop_at):
     stop_at("results")
+    api.holds_batches = True
     with pytest.raises(LatticeError, match="spending cap"):
         judge(["another turn"], cap=0.02, model="claude-haiku-4-5-20251001")
     assert len(api.asked) == 5
@@ -95,3 +96,17 @@ def test_a_pending_batch_that_is_no_longer_needed_is_collected_and_frees_the_cap
     api.answer = lambda _: score(70)
     assert scores(judge(["another turn"], cap=0.02)) == {"another turn": [70]}
     assert judge.sql("select count(*) from api_replies") == [(6,)]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"model": "claude-haiku-4-5-20251001"}, {"backend": "openai", "price": {"input": 1, "output": 5}}],
+)
+def test_a_former_judges_batch_is_collected_at_its_own_price_and_frees_the_cap(api, judge, stop_at, change):
+    stop_at("results")
+    api.answer = lambda _: score(70)
+    if "model" in change:
+        api.models = (change["model"],)  # the former one is gone
+    assert scores(judge(["another turn"], cap=0.02, **change)) == {"another turn": [70]}
+    [(count, cost)] = judge.sql("select count(*), sum(cost_usd) from api_replies where batch_id is not null")
+    assert (count, cost) == (5, pytest.approx(5 * (400 * 3 + 20 * 15) / 1e6 / 2))

@@ -199,3 +199,28 @@ def test_settings_are_refused_without_echoing_a_secret(table, message):
     with pytest.raises(LatticeError, match=message) as error:
         validate({"name": "test", "judge": table}, "the test")
     assert "secret" not in str(error.value)
+
+
+@pytest.mark.parametrize(("reason", "route"), [("schema_enforcement_failed", {}), ("abort", OPENAI)])
+def test_an_answer_that_the_service_disowns_is_asked_for_again(api, judge, reason, route):
+    api.answer = by_turn({"a": [Answer('{"score": 1}', reason), score(60)]})
+    assert scores(judge(["a"], **route)) == {"a": [60]}
+
+
+@pytest.mark.parametrize(
+    ("usage", "route", "counted"),
+    [
+        ({"cache_creation_input_tokens": 1000, "cache_read_input_tokens": 30}, {}, (1430, OUTPUT_TOKENS)),
+        ({"completion_tokens": None}, OPENAI, (pytest.approx(600, abs=100), 256)),
+    ],
+)
+def test_cached_and_uncounted_tokens_count_against_the_cap(api, judge, usage, route, counted):
+    api.answer = lambda _: Answer('{"score": 1}', usage=usage)
+    judge(["a"], **route)
+    assert judge.sql("select input_tokens, output_tokens from api_replies") == [counted]
+
+
+def test_a_longer_answer_than_the_model_writes_is_refused_before_any_request(api, judge):
+    with pytest.raises(LatticeError, match="writes at most 64000"):
+        judge(["a"], max_tokens=100_000)
+    assert not api.asked

@@ -28,6 +28,7 @@ _ERROR_TYPES = {
 class Answer:
     text: str
     stop_reason: str = "end_turn"
+    usage: dict = field(default_factory=dict)  # what differs from the usual
 
 
 @dataclass
@@ -105,17 +106,18 @@ def _message(answer):
         "role": "assistant",
         "content": [{"type": "text", "text": answer.text}] if answer.text else [],
         "stop_reason": answer.stop_reason,
-        "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS},
+        "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS} | answer.usage,
     }
 
 
 def _chat_completion(answer):
-    reason = {"end_turn": "stop", "max_tokens": "length", "refusal": "content_filter"}[answer.stop_reason]
+    names = {"end_turn": "stop", "max_tokens": "length", "refusal": "content_filter"}
+    reason = names.get(answer.stop_reason, answer.stop_reason)
     return {
         "choices": [
             {"index": 0, "message": {"role": "assistant", "content": answer.text}, "finish_reason": reason}
         ],
-        "usage": {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS},
+        "usage": {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS} | answer.usage,
     }
 
 
@@ -133,7 +135,13 @@ def _model(name):
     yes = {"supported": True}
     thinking = {"supported": True, "types": {"disabled": yes, "between_tools": {"supported": False}}}
     capabilities = {"batch": yes, "structured_outputs": yes, "thinking": thinking}
-    return {"id": name, "type": "model", "lifecycle": "active", "capabilities": capabilities}
+    return {
+        "id": name,
+        "type": "model",
+        "lifecycle": "active",
+        "max_tokens": 64_000,
+        "capabilities": capabilities,
+    }
 
 
 class _Handler(BaseHTTPRequestHandler):
