@@ -1,5 +1,6 @@
 """Sending a study to a data set repository."""
 
+from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,7 +18,8 @@ from ..storage.writer import open_writer
 from .progress import progress, say
 from .transfer import Transfer
 
-_SHARDS_PER_COMMIT = 64  # the Hub times out on large commits
+_SHARDS_PER_COMMIT = 96  # the Hub advises under 100, and takes 128 commits an hour
+_MOST_FILES_PER_FOLDER = 10_000  # the Hub's limit
 _CARD = "README.md"
 _CARD_TEXT = """---
 tags:
@@ -48,6 +50,7 @@ def push_study(root: Path, name: str, study: str | None, *, with_text: bool, pub
         head, previous = _open(repository, run, folder, public)
         tables = export_tables(root, run, folder, with_text=with_text)
         shards = sorted(set().union(*map(named_shards, tables.values())))
+        _check_shard_count(run["study"], shards)
         checksums = {file: file_checksum(path) for file, path in tables.items()}
         checksums |= {shard: Path(shard).stem for shard in shards}
         manifest = Manifest(
@@ -106,6 +109,15 @@ def _open(
             "name a new repository."
         )
     return head, previous
+
+
+def _check_shard_count(study: str, shards: list[str]) -> None:
+    for folder, count in Counter(shard.partition("/")[0] for shard in shards).items():
+        if count > _MOST_FILES_PER_FOLDER:
+            raise LatticeError(
+                f"{study} has {count:,} files in {folder}, and the Hub takes {_MOST_FILES_PER_FOLDER:,} in a "
+                "folder: push a study with fewer layers."
+            )
 
 
 def _send_shards(root: Path, repository: Repository, commit: str, shards: list[str]) -> str:

@@ -1,26 +1,28 @@
 """What a push leaves out, as an SQL expression for each column.
 
 Without text, each distinct text becomes a numbered stand-in, so the views still count repeats, empty turns,
-refusals and speaker labels as before. Rows that held text, and the plan that names them, move to keys that
-no run computes: a later run can never take a stand-in for a turn. Vectors and fits keep their true keys.
+refusals, speaker labels and CJK turns as before. Rows that held text, and the plan that names them, move to
+keys that no run computes: a later run can never take a stand-in for a turn. Vectors and fits keep theirs.
 """
 
 import json
+import re
 from pathlib import PurePath
 from typing import Any
 
 import pyarrow as pa
 
 from ..storage.table import Table
+from ..study.subsets import turn_columns_in
 from .lake import Snapshot
 
 TEXTLESS_RUN = "textless-"
 
-# Private however much is shared: error messages, this machine's folders, and servers' addresses.
+# Private however much is shared: error messages, this machine's folders, servers and the cluster.
 _ALWAYS = {
     "runs": {
         "error": "if(error is not null, 'The error was withheld.', null)",
-        "resolved_study": "json_without_places(resolved_study)",
+        "resolved_study": """json_without_places(json_merge_patch(resolved_study, '{"cluster": null}'))""",
         "models": "json_without_places(models)",
     },
     "corpus_counts": {"problems": "null"},
@@ -42,7 +44,7 @@ _WITHOUT_TEXT = {
     "quality_results": _RUN | {"message": "if(passed, null, expectation || ' failed; details withheld.')"},
     "conversations": _SAMPLE | {name: f"stand_in({name})" for name in ("u1", "a1", "u2")},
     "corpus_counts": _SAMPLE,
-    "renders": _KEY | {"span_text": "(select stand_in(turn) from spelt_turns where render_key = key)"},
+    "renders": _KEY | {"span_text": "(select shown from spelt_turns where render_key = key)"},
     "completions": _KEY | {"text": "stand_in(text)"},
     "judgements": _KEY | {"turn_hash": "(select md5(numbered) from stand_ins where md5(said) = turn_hash)"},
 }
@@ -52,13 +54,16 @@ _HOLD_NO_TEXT = {
     *("conversation_id", "corpus", "status", "kind", "slots", "finish_reason"),
 }
 
-_STAND_INS = """create temp table stand_ins as
+_STAND_INS = r"""create temp table stand_ins as
     with texts as (
         unpivot (select conversation_id as place, u1, a1, u2 from sampled_conversations where study = $study)
             on u1, a1, u2 into name part value said
         union all by name
         select completion_key as place, 'turn' as part, turn as said from turns
         where study = $study and completion_key is not null and turn is not null
+        union all by name
+        select key as place, 'first reply' as part, text as said from completions
+        where key in (select first_reply_key from row_keys where study = $study)
     ),
     -- Numbered by where they occur, since an order by content would tell something of it.
     counted as (select said, row_number() over (order by min(place || part)) as n from texts group by said),
@@ -68,14 +73,27 @@ _STAND_INS = """create temp table stand_ins as
     )
     select said, if(said = '', '', concat_ws(chr(10),
         '[' || if(regexp_matches(said, refusal_pattern), 'refusal ', 'text ') || n || ' withheld]',
+        if(regexp_matches(said, '[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]'), '[字]', null),
         nullif(array_to_string(
             list_filter(known, lambda label: contains(chr(10) || said, chr(10) || label)), chr(10)
         ), '')
     )) as numbered
     from counted, labels, latest_runs where study = $study"""
+# A constant turn is the study file's text, which is sent.
 _SPELT_TURNS = """create temp table spelt_turns as
-    select render_key, min(turn) as turn from turns join renders on render_key = renders.key
+    select render_key, min(if(turn_source = 'constant_user', turn, numbered)) as shown
+    from turns join renders on render_key = renders.key left join stand_ins on said = turn
     where study = $study and nfc_normalize(span_text) = nfc_normalize(turn) group by render_key"""
+# A part is named <subset>=<value>, and a value made from a turn may quote it.
+_PARTS = """create temp table withheld_parts as
+    select subset as told, split_part(subset, '=', 1) || '=[part ' || row_number() over (
+        partition by split_part(subset, '=', 1) order by min(key), subset
+    ) || ' withheld]' as numbered
+    from units
+    where study = $study and list_contains($names::text[], split_part(subset, '=', 1))
+        and contains(subset, '=') and not regexp_matches(subset, '^[^=]*=(true|false)$')
+    group by subset"""
+_SAID = {"u1", "a1", "u2", "turn", "simulated_u2"}
 
 
 def declare_withholding(lake: Snapshot, study: str, mark: str | None) -> None:
@@ -85,8 +103,19 @@ def declare_withholding(lake: Snapshot, study: str, mark: str | None) -> None:
     if mark is not None:
         lake.sql(_STAND_INS, {"study": study})
         lake.sql(_SPELT_TURNS, {"study": study})
+        lake.sql(_PARTS, {"study": study, "names": _subsets_split_by_text(lake, study)})
         lake.connection.execute(f"create macro set_apart(old) as md5('{mark}' || old)")
         lake.connection.execute("create macro stand_in(t) as (select numbered from stand_ins where said = t)")
+
+
+def _subsets_split_by_text(lake: Snapshot, study: str) -> list[str]:
+    resolved = lake.sql(
+        "select resolved_study from latest_runs where study = $study", {"study": study}
+    ).item()
+    subsets = json.loads(resolved or "{}").get("fit", {}).get("subsets", {})
+    return [
+        name for name, subset in subsets.items() if _SAID.intersection(turn_columns_in(subset["split_by"]))
+    ]
 
 
 def shared_value(table: Table, field: pa.Field, with_text: bool) -> str:
@@ -95,13 +124,15 @@ def shared_value(table: Table, field: pa.Field, with_text: bool) -> str:
         return expression
     if with_text and (table.name, name) == ("quality_results", "message"):
         # From the first path's start to the last one's file name, since a folder's name can hold spaces.
-        return r"regexp_replace(message, '(^|\s)/.*/', '\1', 'gs')"
+        return r"""regexp_replace(message, '(^|[\s(''"=])(/|[A-Za-z]:\\)\S.*[/\\]', '\1', 'gs')"""
     if with_text:
         return quoted
     if name == "plan_id":
         return "set_apart(plan_id)"
     if (table.name, name) == ("planned_rows", "key"):
         return "if(stage = 'capture', key, set_apart(key))"
+    if (table.name, name) == ("planned_units", "subset"):
+        return "coalesce((select numbered from withheld_parts where told = subset), subset)"
     if table.name not in _WITHOUT_TEXT:
         return quoted
     is_safe = name in _HOLD_NO_TEXT or pa.types.is_primitive(field.type)
@@ -109,7 +140,7 @@ def shared_value(table: Table, field: pa.Field, with_text: bool) -> str:
 
 
 def without_place(value: str) -> str:
-    if value.lower().startswith(("http://", "https://")):
+    if re.match(r"\w+://", value):
         return "withheld"
     return PurePath(value).name if PurePath(value).is_absolute() else value
 

@@ -78,6 +78,8 @@ def _advice(error: Exception, writing: bool) -> str:
         return f"no such data set, or a private one. Check the name, then {_LOG_IN}."
     if isinstance(error, errors.RevisionNotFoundError):
         return "no such revision. Give --revision a branch, tag or commit."
+    if status == 429:
+        return "the Hub's rate limit is reached. Run again in an hour; it resumes."
     if status == 412:
         return "someone else pushed to it meanwhile. Push again."
     cause = (str(error).strip() or type(error).__name__).splitlines()[0]
