@@ -2,19 +2,22 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from .cell import Cell
 from .folds import Fold
 from .results import CeilingFit, fit_fields
-from .retrieval import Retrieval, Retriever
+from .retrieval import FoldRanks, Retrieval, Retriever, rank_fold
 from .rows import Rows
 from .scores import Scores, null_summary, squared_errors
 from .settings import DEFAULT_SETTINGS, FitSettings
 from .split import Split
 from .unit import Unit
-from .workspace import Workspace
+from .workspace import Workspace, yielding_cache
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,6 +32,7 @@ class CellFit(CeilingFit):
     retrieval: tuple[Retrieval, ...] = ()
 
 
+@yielding_cache
 def fit_cell(
     cell: Cell,
     settings: FitSettings = DEFAULT_SETTINGS,
@@ -48,36 +52,46 @@ def fit_cell(
             identity_errors=np.empty(0),
         )
 
-    scores, retriever = Scores(unit, unit.y), Retriever()
-    null_errors = unit.y.target.data.new_zeros(settings.null_draws)
-    for fold in unit.folds:
-        x, y = unit.x.splits(fold)[0], unit.y.splits(fold)[0]
-        W = unit.ridge(x, y)
-        predictions = {"ridge": x.test @ W + y.mean}
-        if cell.x.shape[1] == cell.y.shape[1]:
-            predictions["identity"] = _input_as_target(unit, x, fold) + y.mean
-        for name, prediction in predictions.items():
-            scores.add(name, squared_errors(prediction, y))
-        retriever.add({name: value.dense() for name, value in predictions.items()}, y.truth.dense())
-        for draw, order in enumerate(unit.shuffles(len(fold.train))):
-            null_errors[draw] += squared_errors(x.test @ W.shuffled(order) + y.mean, y).sum()
+    errors, ranks, nulls, strengths = zip(*unit.each(partial(_score_fold, unit), unit.folds), strict=True)
+    scores = Scores(unit, unit.y)
+    for fold_errors in errors:
+        scores.add_all(fold_errors)
 
-    null_mean, null_high = null_summary(null_errors, float(scores.total_errors.sum()))
+    null_mean, null_high = null_summary(torch.stack(nulls).sum(0), float(scores.total_errors.sum()))
     return CellFit(
         **fit_fields(unit),
         ids=scores.ids,
         ceiling=scores.r2("ridge"),
         ceiling_draws=scores.draws(scores.errors("ridge")),
         ceiling_errors=scores.errors("ridge"),
-        ceiling_lambdas=tuple(unit.chosen_lambdas),
+        ceiling_lambdas=strengths,
         total_errors=scores.total_errors,
         top_dimension_share=scores.top_dimension_share(),
         identity_r2=scores.r2("identity"),
         identity_errors=scores.errors("identity"),
         null_mean=null_mean,
         null_high=null_high,
-        retrieval=retriever.summary(),
+        retrieval=Retriever(ranks).summary(),
         reduction=scores.reduction(),
+    )
+
+
+def _score_fold(unit: Unit, fold: Fold) -> tuple[dict[str, Tensor], FoldRanks, Tensor, float]:
+    """Each predictor's errors and ranks, each null draw's summed error, and the chosen λ."""
+    x, y = unit.x.splits(fold)[0], unit.y.splits(fold)[0]
+    W = unit.ridge(x, y)
+    predictions = {"ridge": x.test @ W + y.mean}
+    if unit.x.target.width == unit.y.target.width:
+        predictions["identity"] = _input_as_target(unit, x, fold) + y.mean
+    null = [
+        squared_errors(x.test @ W.shuffled(orders) + y.mean, y).sum(-1).flatten()
+        for orders in W.null_groups(unit.shuffles(len(fold.train)))
+    ]
+    return (
+        {name: squared_errors(prediction, y) for name, prediction in predictions.items()},
+        rank_fold({name: value.dense() for name, value in predictions.items()}, y.truth.dense()),
+        torch.cat(null) if null else unit.y.target.data.new_zeros(0),
+        W.strength,
     )
 
 

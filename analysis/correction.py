@@ -1,10 +1,9 @@
 """A map between two cells as a multiple of the identity plus a correction, and its low-rank versions."""
 
-from functools import cached_property
-
 import torch
 from torch import Tensor
 
+from .lazy import lazy
 from .results import ratio
 from .ridge import Regressor, Ridge
 from .rows import Rows
@@ -56,7 +55,7 @@ class Correction:
         kept = torch.arange(along.shape[-1], device=along.device) < counts[:, None, None]
         return self._with_identity(rows, self._directions.mix(along * kept))
 
-    @cached_property
+    @lazy
     def _directions(self) -> Rows:
         return top_directions(self._regressor.split.train @ self.C, RANKS[-1])
 

@@ -14,7 +14,7 @@ from .scores import NULL_PERCENTILE
 from .settings import DEFAULT_SETTINGS, FitSettings
 from .split import Split
 from .unit import Unit
-from .workspace import Workspace
+from .workspace import Workspace, yielding_cache
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,6 +30,7 @@ class CosineFit(Fit):
     aligned_null_high: float | None = None
 
 
+@yielding_cache
 def fit_cosines(
     source: Cell,
     target: Cell,
@@ -55,7 +56,7 @@ def fit_cosines(
         return W_T.dot(W_S.inputs @ Rotation(x, x_T), images @ Rotation(y, y_T)) / norms
 
     orders = unit.shuffles(unit.n)[: settings.costly_null_draws]
-    null = [aligned(x_S.train.shuffle(order), y_S.train.shuffle(order)) for order in orders]
+    null = unit.each(lambda order: aligned(x_S.train.shuffle(order), y_S.train.shuffle(order)), [*orders])
     shared_rank = min(len(W_S.values), len(W_T.values))
     return CosineFit(
         **fit_fields(unit),

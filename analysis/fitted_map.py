@@ -11,7 +11,7 @@ from torch import Tensor
 from .cell import Cell, as_matrix
 from .settings import DEFAULT_SETTINGS, FitSettings
 from .unit import Unit
-from .workspace import Workspace
+from .workspace import Workspace, yielding_cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +56,7 @@ class FittedMap:
         return FittedMap(x_mean, inputs, singular_values, outputs, y_mean, float(strength))
 
 
+@yielding_cache
 def fit_map(
     cell: Cell,
     settings: FitSettings = DEFAULT_SETTINGS,

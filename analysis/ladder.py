@@ -1,22 +1,25 @@
 """The nine-rung ladder: how much correction the source's map needs before it predicts the target."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
 
 from .cell import Cell
+from .draws import quotient
+from .folds import Fold
 from .maps import Map, Rotation
-from .results import CeilingFit, fit_fields, ratio
+from .results import CeilingFit, fit_fields
 from .rows import Rows
 from .scores import Scores, squared_errors
 from .settings import DEFAULT_SETTINGS, FitSettings
 from .transfer import Transfer
 from .unit import Unit
-from .workspace import Workspace
+from .workspace import Workspace, yielding_cache
 
 RUNGS = tuple(f"rung_{number}" for number in range(1, 10))
+ROTATION = RUNGS[5]
 PerRung = tuple[float | None, ...]
 UNDEFINED: PerRung = (None,) * len(RUNGS)
 
@@ -34,6 +37,7 @@ class LadderFit(CeilingFit):
     null_high: PerRung = UNDEFINED
 
 
+@yielding_cache
 def fit_ladder(
     source: Cell,
     target: Cell,
@@ -47,16 +51,17 @@ def fit_ladder(
     if not unit.fitted:
         return _unfitted(unit)
 
-    scores = Scores(unit, unit.y)
-    for fold in unit.folds:
+    def score(fold: Fold) -> tuple[Transfer | None, dict[str, Tensor]]:
         t = Transfer(unit, fold)
-        scores.add("ceiling", squared_errors(t.x_T.test @ unit.ridge(t.x_T, t.y_T) + t.y_T.mean, t.y_T))
-        for rung, errors in _rung_errors(t, t.W, rotate=True):
-            scores.add(rung, errors)
-        if fold is unit.folds[0]:
-            for draw, shuffled in enumerate(t.null_maps()):
-                for rung, errors in _rung_errors(t, shuffled, rotate=draw < settings.costly_null_draws):
-                    scores.add_null(rung, errors)
+        ceiling = squared_errors(t.x_T.test @ unit.ridge(t.x_T, t.y_T) + t.y_T.mean, t.y_T)
+        return t if fold is unit.folds[0] else None, {"ceiling": ceiling} | _rung_errors(t, t.W, RUNGS)
+
+    scores = Scores(unit, unit.y)
+    for first, errors in unit.each(score, unit.folds):
+        scores.add_all(errors)
+        if first:
+            for null in _null_errors(first):
+                scores.add_all_null(null)
 
     rung_errors = np.stack([scores.errors(rung) for rung in RUNGS])
     null_mean, null_high = zip(*map(scores.null, RUNGS), strict=True)
@@ -79,7 +84,15 @@ def fit_ladder(
     )
 
 
-def _rung_errors(t: Transfer, W: Map, rotate: bool) -> Iterator[tuple[str, Tensor]]:
+def _null_errors(t: Transfer) -> list[dict[str, Tensor]]:
+    """Only the rotation needs work of its own for each draw."""
+    others = [rung for rung in RUNGS if rung != ROTATION]
+    pieces = [(orders, others) for orders in t.W.null_groups(t.null_orders)]
+    pieces += [(order, [ROTATION]) for order in t.null_orders[: t.unit.settings.costly_null_draws]]
+    return t.unit.each(lambda piece: _rung_errors(t, t.null_map(piece[0]), piece[1]), pieces)
+
+
+def _rung_errors(t: Transfer, W: Map, wanted: Collection[str]) -> dict[str, Tensor]:
     x, A, B, y_T = t.x_T.test, t.A, t.B, t.y_T  # x is centred on the target's mean
     mean_S, mean_T = t.y_mean_S, y_T.mean
     same_x, same_y = t.unit.x.is_shared, t.unit.y.is_shared
@@ -87,8 +100,8 @@ def _rung_errors(t: Transfer, W: Map, rotate: bool) -> Iterator[tuple[str, Tenso
     def P() -> Rows:
         return t.x_T.train @ W
 
-    def alpha() -> float:
-        return ratio(P().dot(y_T.train), P().energy()) or 0.0
+    def alpha() -> Tensor | float:
+        return quotient(P().dot(y_T.train), P().energy())
 
     # fmt: off
     rungs = (  # whether the cells' widths allow it, and its prediction
@@ -97,15 +110,17 @@ def _rung_errors(t: Transfer, W: Map, rotate: bool) -> Iterator[tuple[str, Tenso
         (same_x and same_y, lambda: t.x_about_source @ W + mean_T),        # 3 answer offset
         (same_x and same_y, lambda: x @ W + mean_T),                       # 4 bias refit
         (same_x and same_y, lambda: alpha() * (x @ W) + mean_T),           # 5 global scale
-        (same_x and rotate, lambda: x @ W @ Rotation(P(), y_T) + mean_T),  # 6 rotation
+        (same_x,            lambda: x @ W @ Rotation(P(), y_T) + mean_T),  # 6 rotation
         (same_y,            lambda: x @ A @ W + mean_T),                   # 7 context side
         (same_x,            lambda: x @ W @ B + mean_T),                   # 8 answer side
         (True,              lambda: x @ A @ W @ B + mean_T),               # 9 both sides
     )
     # fmt: on
-    for name, (applies, predict) in zip(RUNGS, rungs, strict=True):
-        if applies:
-            yield name, squared_errors(predict(), y_T)
+    return {
+        name: squared_errors(predict(), y_T)
+        for name, (applies, predict) in zip(RUNGS, rungs, strict=True)
+        if applies and name in wanted
+    }
 
 
 def _unfitted(unit: Unit) -> LadderFit:

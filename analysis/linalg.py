@@ -11,6 +11,8 @@ def eigh(gram: Tensor) -> tuple[Tensor, Tensor]:
         values, vectors = torch.linalg.eigh(gram)
         if (values.sum() + vectors.sum()).isfinite():
             return values.clamp(min=0), vectors
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError:
         pass
     # Divide and conquer can fail on repeated eigenvalues. QR iteration is slower and does not.
@@ -22,6 +24,8 @@ def cholesky(matrix: Tensor) -> Tensor | None:
     """The lower factor, or None if the matrix is not numerically positive definite."""
     try:
         lower, failed = torch.linalg.cholesky_ex(matrix)
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError:
         return None
     return None if failed or not lower.diagonal().sum().isfinite() else lower

@@ -2,35 +2,40 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
+from .draws import Draws
 from .rows import Rows
 from .spectra import left_singular, orthonormalise
 from .split import Split
 
 
 class Map(ABC):
-    def __init__(self) -> None:
-        self._images: WeakKeyDictionary[Rows, Rows] = WeakKeyDictionary()
+    """Its images are `Rows`, or `Draws` once a map that stands for a whole null has had a part in them."""
 
-    def __rmatmul__(self, rows: Rows) -> Rows:
+    def __init__(self) -> None:
+        self._images: WeakKeyDictionary[Rows | Draws, Rows | Draws] = WeakKeyDictionary()
+
+    def __rmatmul__(self, rows: Rows | Draws) -> Any:
         # Remembered, so that formulas can repeat `x @ W` and pay once.
         if rows not in self._images:
-            self._images[rows] = self._apply(rows)
+            is_null = isinstance(rows, Draws)
+            self._images[rows] = rows.through(self.__rmatmul__) if is_null else self._apply(rows)
         return self._images[rows]
 
     @abstractmethod
-    def _apply(self, rows: Rows) -> Rows: ...
+    def _apply(self, rows: Rows) -> Rows | Draws: ...
 
 
 class Scaled(Map):
-    def __init__(self, factor: float, inner: Map) -> None:
+    def __init__(self, factor: Tensor | float, inner: Map) -> None:
         super().__init__()
         self._factor, self._inner = factor, inner
 
-    def _apply(self, rows: Rows) -> Rows:
+    def _apply(self, rows: Rows) -> Rows | Draws:
         return self._factor * (rows @ self._inner)
 
 

@@ -10,13 +10,13 @@ from .cell import Cell
 from .folds import Fold
 from .maps import Svd
 from .results import BatteryFit, fit_fields, ratio
-from .retrieval import Retrieval, Retriever
+from .retrieval import FoldRanks, Retrieval, Retriever, rank_fold
 from .rows import Rows
 from .scores import Scores, squared_errors
 from .settings import DEFAULT_SETTINGS, FitSettings
 from .spectra import effective_rank
 from .unit import Unit
-from .workspace import Workspace
+from .workspace import Workspace, yielding_cache
 
 TRUNCATIONS = (32, 128, 512)
 INVERSES = (*(f"pinv_{rank}" for rank in TRUNCATIONS), "pinv_effective", "ridge")
@@ -33,6 +33,7 @@ class ReadoutFit(BatteryFit):
     retrieval: tuple[Retrieval, ...] = ()
 
 
+@yielding_cache
 def fit_readout(
     source: Cell,
     target: Cell,
@@ -46,23 +47,27 @@ def fit_readout(
     if not unit.fitted:
         return ReadoutFit(n=unit.n, r2=dict.fromkeys(PREDICTORS))
 
-    scores, retriever = Scores(unit, unit.y), Retriever()
-    cosines, erank = {}, None
-    for fold in unit.folds:
+    def score(fold: Fold) -> tuple[dict[str, Tensor], FoldRanks, dict[str, float | None], float | None]:
         maps = _Maps(unit, fold)
         predictions = maps.predictions()
-        for name, prediction in predictions.items():
-            scores.add(name, squared_errors(prediction, maps.y_T))
-        retriever.add({name: value.dense() for name, value in predictions.items()}, maps.y_T.truth.dense())
-        if fold is unit.folds[0]:
-            cosines, erank = maps.cosines_with_free(), maps.erank
+        return (
+            {name: squared_errors(prediction, maps.y_T) for name, prediction in predictions.items()},
+            rank_fold({name: value.dense() for name, value in predictions.items()}, maps.y_T.truth.dense()),
+            maps.cosines_with_free() if fold is unit.folds[0] else {},
+            maps.erank,
+        )
+
+    errors, ranks, cosines, eranks = zip(*unit.each(score, unit.folds), strict=True)
+    scores = Scores(unit, unit.y)
+    for fold_errors in errors:
+        scores.add_all(fold_errors)
 
     return ReadoutFit(
         **fit_fields(unit),
         r2={name: scores.r2(name) for name in PREDICTORS},
-        cosine_with_free={name: cosines.get(name) for name in DERIVED},
-        effective_rank=erank,
-        retrieval=retriever.summary(),
+        cosine_with_free={name: cosines[0].get(name) for name in DERIVED},
+        effective_rank=eranks[0],
+        retrieval=Retriever(ranks).summary(),
         reduction=scores.reduction(),
     )
 

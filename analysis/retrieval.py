@@ -1,8 +1,8 @@
 """How often a prediction picks its own target out of the fold's test rows."""
 
-from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +13,9 @@ from .linalg import centre
 
 Metric = Literal["euclidean", "cosine"]
 
-CHUNK_ROWS = 512
+CHUNK_ROWS = 128
+# Ranking every row of a fold takes quadratic time, so past this an even sample of them is ranked.
+MOST_QUERIES = 1024
 TIE_TOLERANCE = 1e-10  # relative; equal rows can differ by rounding after a matrix product
 
 
@@ -30,45 +32,59 @@ class Retrieval:
     median_rank: float
 
 
+class FoldRanks(NamedTuple):
+    candidates: int
+    ranks: dict[tuple[str, Metric], Tensor]
+
+
+def rank_fold(predictions: dict[str, Tensor], truth: Tensor) -> FoldRanks:
+    """From one fold's predictions and true rows, each (test rows, d)."""
+    count = min(len(truth), MOST_QUERIES)
+    asked = torch.arange(count, device=truth.device) * len(truth) // count
+    candidates, mean = centre(truth)
+    penalty = candidates.square().sum(1) / 2
+    # Neither a query's length nor a shift common to all candidates changes its order of cosines.
+    directions = centre(normalize(truth, dim=1, eps=1e-300))[0]
+    ranks: dict[tuple[str, Metric], Tensor] = {}
+    for name, prediction in predictions.items():
+        ranks[name, "euclidean"] = _ranks(prediction[asked] - mean, asked, candidates, penalty)
+        ranks[name, "cosine"] = _ranks(prediction[asked], asked, directions, 0.0)
+    return FoldRanks(len(truth), ranks)
+
+
 class Retriever:
     """Collects ranks over the folds."""
 
-    def __init__(self) -> None:
-        self._ranks: defaultdict[tuple[str, Metric], list[Tensor]] = defaultdict(list)
+    def __init__(self, folds: Iterable[FoldRanks] = ()) -> None:
+        self._folds = list(folds)
 
     def add(self, predictions: dict[str, Tensor], truth: Tensor) -> None:
-        """One fold's predictions and true rows, each (test rows, d)."""
-        queries = torch.stack(list(predictions.values()))
-        candidates, mean = centre(truth)
-        euclidean = _ranks(queries - mean, candidates, candidates.square().sum(1) / 2)
-        # Neither a query's length nor a shift common to all candidates changes its order of cosines.
-        cosine = _ranks(queries, centre(normalize(truth, dim=1, eps=1e-300))[0], 0.0)
-        for index, name in enumerate(predictions):
-            self._ranks[name, "euclidean"].append(euclidean[index])
-            self._ranks[name, "cosine"].append(cosine[index])
+        self._folds.append(rank_fold(predictions, truth))
 
     def summary(self) -> tuple[Retrieval, ...]:
-        return tuple(_summarise(name, metric, folds) for (name, metric), folds in self._ranks.items())
+        reads = self._folds[0].ranks if self._folds else ()
+        return tuple(_summarise(name, metric, self._folds) for name, metric in reads)
 
 
-def _ranks(queries: Tensor, candidates: Tensor, penalty: Tensor | float) -> Tensor:
-    """The true row's rank (predictors, m), from 1. It comes last among its ties."""
+def _ranks(queries: Tensor, true_rows: Tensor, candidates: Tensor, penalty: Tensor | float) -> Tensor:
+    """The true row's rank for each query, from 1. It comes last among its ties."""
     ranks = []
-    for start in range(0, len(candidates), CHUNK_ROWS):
-        scores = queries[:, start : start + CHUNK_ROWS] @ candidates.T - penalty
-        bar = scores.diagonal(start, 1, 2) - TIE_TOLERANCE * scores.abs().amax(2)
-        ranks.append((scores >= bar[..., None]).sum(2))
-    return torch.cat(ranks, dim=1)
+    for chunk, true in zip(queries.split(CHUNK_ROWS), true_rows.split(CHUNK_ROWS), strict=True):
+        scores = (chunk @ candidates.T).sub_(penalty)
+        largest = torch.maximum(scores.amax(1, keepdim=True), -scores.amin(1, keepdim=True))
+        ranks.append((scores >= scores.gather(1, true[:, None]) - TIE_TOLERANCE * largest).sum(1))
+    return torch.cat(ranks)
 
 
-def _summarise(predictor: str, metric: Metric, folds: list[Tensor]) -> Retrieval:
-    ranks = torch.cat(folds).cpu().numpy()
+def _summarise(predictor: str, metric: Metric, folds: list[FoldRanks]) -> Retrieval:
+    by_fold = [(fold.ranks[predictor, metric], fold.candidates) for fold in folds]
+    ranks = torch.cat([asked for asked, _ in by_fold]).cpu().numpy()
 
     def accuracy(k: int) -> float:
         return float((ranks <= k).mean())
 
     def chance(k: int) -> float:
-        return sum(min(k, len(fold)) for fold in folds) / len(ranks)
+        return sum(len(asked) * min(k, count) / count for asked, count in by_fold) / len(ranks)
 
     return Retrieval(
         predictor=predictor,

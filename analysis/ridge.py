@@ -5,12 +5,16 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
+from .draws import Draws, Mixes
 from .linalg import cholesky, eigh, eye, without_centring_gap
 from .maps import Map, Svd
 from .rows import Rows
 from .selection import choose_lambda
 from .spectra import orthonormalise
 from .split import Split
+
+# Up to this many training rows per dimension, a null's n x n matrices cost less than a refit per draw.
+NULL_ROWS_PER_DIMENSION = 3
 
 
 class Regressor:
@@ -64,9 +68,16 @@ class Ridge(Map):
     def strength(self) -> float:
         return self.regressor.strength
 
-    def shuffled(self, order: Tensor) -> "Ridge":
-        """Refitted at the same λ, with the training targets in another order."""
+    def shuffled(self, order: Tensor) -> Map:
+        """Refitted at the same λ, with the training targets in another order (n), or in many (draws, n)."""
+        if order.ndim == 2:
+            return _Shuffles(self, order)
         return Ridge(self.regressor, self.targets.shuffle(order))
+
+    def null_groups(self, orders: Tensor) -> list[Tensor]:
+        """What to give `shuffled`: all the orders at once, or with very many rows, one at a time."""
+        rows = self.regressor.split.train
+        return [orders] if len(orders) and rows.count <= NULL_ROWS_PER_DIMENSION * rows.width else [*orders]
 
     def svd(self) -> Svd:
         coordinates, axes = orthonormalise(self.regressor.split)
@@ -75,3 +86,15 @@ class Ridge(Map):
 
     def _apply(self, rows: Rows) -> Rows:
         return self._outputs.mix(self.regressor.weights(rows))
+
+
+class _Shuffles(Map):
+    def __init__(self, ridge: Ridge, orders: Tensor) -> None:
+        super().__init__()
+        self._regressor, self._targets, self._orders = ridge.regressor, ridge.targets, orders
+
+    def _apply(self, rows: Rows) -> Draws:
+        weights = self._regressor.weights(rows).flatten(end_dim=-2)
+        if not self._regressor.is_dual:
+            weights = weights @ self._regressor.split.train.dense().T
+        return Draws(Mixes(weights, self._targets, self._orders))

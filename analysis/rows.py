@@ -4,11 +4,12 @@ Every prediction is a linear mix of a few arrays' rows. With fewer rows than dim
 the mixing weights and take inner products through Gram matrices. `Rows` hides which form is in use.
 """
 
-from functools import cached_property, reduce
+from functools import reduce
 
 import torch
 from torch import Tensor
 
+from .lazy import lazy
 from .spans import Span, columns
 
 
@@ -45,6 +46,7 @@ class Spanned:
     def __init__(self, span: Span, weights: Tensor | None = None, order: Tensor | None = None) -> None:
         self.span, self.weights, self.order = span, weights, order
         self.shape = (span.positions.shape[0] if weights is None else weights.shape[-2], span.block.width)
+        self._against: dict[Span, Tensor] = {}
 
     def times(self, matrix: Tensor) -> Tensor:
         if self.weights is not None:
@@ -70,9 +72,11 @@ class Spanned:
         return Spanned(self.span, order=order if self.order is None else self.order[order])
 
     def against(self, span: Span) -> Tensor:
-        return self.times(self.span.gram(span))
+        if span not in self._against:
+            self._against[span] = self.times(self.span.gram(span))
+        return self._against[span]
 
-    @cached_property
+    @lazy
     def squares(self) -> Tensor:
         return _row_products(self, self)
 
@@ -146,7 +150,7 @@ class Rows:
         """The squared Frobenius norm."""
         return float(self.squares().sum())
 
-    @cached_property
+    @lazy
     def _merged(self) -> list[tuple[Term, float]]:
         # Two huge means must cancel before anything is squared.
         explicit = [

@@ -1,12 +1,14 @@
 """From out-of-fold predictions to R², its bootstrap and its null."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .draws import Draws
 from .folds import Fold
 from .linalg import centre
 from .resampling import bootstrap_weights
@@ -20,7 +22,7 @@ from .unit import Unit
 NULL_PERCENTILE = 97.5
 
 
-def squared_errors(prediction: Rows, target: Split) -> Tensor:
+def squared_errors(prediction: Rows | Draws, target: Split) -> Tensor:
     """‖y - ŷ‖² (..., test rows)."""
     return (prediction - target.truth).squares()
 
@@ -43,8 +45,16 @@ class Scores:
         self._errors[name].append(errors)
 
     def add_null(self, name: str, errors: Tensor) -> None:
-        """One draw's errors on the first fold."""
-        self._null_errors[name].append(errors)
+        """Errors on the first fold, of one draw (rows) or of many (draws, rows)."""
+        self._null_errors[name].append(errors.sum(-1).flatten())
+
+    def add_all(self, errors: Mapping[str, Tensor]) -> None:
+        for name, values in errors.items():
+            self.add(name, values)
+
+    def add_all_null(self, errors: Mapping[str, Tensor]) -> None:
+        for name, values in errors.items():
+            self.add_null(name, values)
 
     def errors(self, name: str) -> np.ndarray:
         if name not in self._errors:
@@ -72,7 +82,7 @@ class Scores:
     def null(self, name: str) -> tuple[float | None, float | None]:
         if name not in self._null_errors:
             return None, None
-        return null_summary(torch.stack(self._null_errors[name]).sum(1), self._first_fold_total)
+        return null_summary(torch.cat(self._null_errors[name]), self._first_fold_total)
 
     def top_dimension_share(self) -> float | None:
         variances = self._side.target.data.square().sum(0)

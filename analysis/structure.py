@@ -20,7 +20,7 @@ from .settings import DEFAULT_SETTINGS, FitSettings
 from .spectra import effective_rank, top_directions
 from .split import Split
 from .unit import Unit
-from .workspace import Workspace
+from .workspace import Workspace, yielding_cache
 
 OVERLAP_DIRECTIONS = 32
 ALIGNMENT_DIRECTIONS = 8
@@ -42,6 +42,7 @@ class StructureFit(BatteryFit):
     shuffled_directions: Directions | None = None
 
 
+@yielding_cache
 def fit_structure(
     source: Cell,
     target: Cell,
@@ -56,11 +57,27 @@ def fit_structure(
         return StructureFit(n=unit.n, r2=dict.fromkeys(_class_names([])))
 
     scores, is_shared = Scores(unit, unit.x), unit.x.is_shared
-    a, b, G = _score_fold(unit, unit.folds[0], scores)
-    for fold in unit.folds[1:]:
-        _score_fold(unit, fold, scores)
+    a, b = unit.x.splits(unit.folds[0])
+    G = Correction.fit(unit, a, b, is_shared)
+
+    def score(fold: Fold) -> dict[str, Tensor]:
+        if fold is unit.folds[0]:
+            return dict(_class_errors(unit, G, a, b, a.train))
+        source, target = unit.x.splits(fold)
+        correction = Correction.fit(unit, source, target, is_shared)
+        return dict(_class_errors(unit, correction, source, target, source.train))
+
+    def score_null(draw: int) -> dict[str, Tensor]:
+        shuffled = G.shuffled(orders[draw])
+        if draw < settings.costly_null_draws:
+            return dict(_class_errors(unit, shuffled, a, b, a.train.shuffle(orders[draw].argsort())))
+        return {"full": squared_errors(shuffled.full(a.test) + b.mean, b)}
+
+    for errors in unit.each(score, unit.folds):
+        scores.add_all(errors)
     orders = unit.shuffles(a.train.count)
-    _score_null(unit, G, a, b, orders, scores)
+    for errors in unit.each(score_null, range(len(orders))):
+        scores.add_all_null(errors)
 
     C, names = G.C.svd(), _class_names(usable_ranks(unit, a, b))
     difference_erank, distance = _against_identity(unit.ridge(a, b).svd()) if is_shared else (None, None)
@@ -80,23 +97,6 @@ def fit_structure(
         shuffled_directions=_directions(unit, a.fold, G.shuffled(orders[0]).C.svd()) if len(orders) else None,
         reduction=scores.reduction(),
     )
-
-
-def _score_fold(unit: Unit, fold: Fold, scores: Scores) -> tuple[Split, Split, Correction]:
-    a, b = unit.x.splits(fold)
-    G = Correction.fit(unit, a, b, unit.x.is_shared)
-    for name, errors in _class_errors(unit, G, a, b, a.train):
-        scores.add(name, errors)
-    return a, b, G
-
-
-def _score_null(unit: Unit, G: Correction, a: Split, b: Split, orders: Tensor, scores: Scores) -> None:
-    costly = unit.settings.costly_null_draws
-    for order in orders[:costly]:
-        for name, errors in _class_errors(unit, G.shuffled(order), a, b, a.train.shuffle(order.argsort())):
-            scores.add_null(name, errors)
-    for order in orders[costly:]:
-        scores.add_null("full", squared_errors(G.shuffled(order).full(a.test) + b.mean, b))
 
 
 def _class_names(ranks: list[int]) -> list[str]:

@@ -2,18 +2,20 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from torch import Tensor
 
 from .cell import Cell
 from .correction import Correction, usable_ranks
+from .folds import Fold
 from .maps import Map
 from .results import BatteryFit, fit_fields
 from .scores import Scores, squared_errors
 from .settings import DEFAULT_SETTINGS, FitSettings
 from .transfer import Transfer
 from .unit import Unit
-from .workspace import Workspace
+from .workspace import Workspace, yielding_cache
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,6 +27,7 @@ class SweepFit(BatteryFit):
     null_high: dict[str, float | None] = field(default_factory=dict)
 
 
+@yielding_cache
 def fit_sweep(
     source: Cell,
     target: Cell,
@@ -38,17 +41,17 @@ def fit_sweep(
     if not unit.fitted:
         return SweepFit(n=unit.n, r2={})
 
-    scores, names = Scores(unit, unit.y), []
-    for fold in unit.folds:
-        t = Transfer(unit, fold)
-        sweep = _Sweep(t)
-        for name, errors in sweep.errors(t.W):
-            scores.add(name, errors)
-        if fold is unit.folds[0]:
-            names = sweep.context_names + sweep.answer_names
-            for shuffled in t.null_maps():
-                for name, errors in sweep.errors(shuffled):
-                    scores.add_null(name, errors)
+    first = _Sweep(Transfer(unit, unit.folds[0]))
+
+    def score(fold: Fold) -> dict[str, Tensor]:
+        sweep = first if fold is unit.folds[0] else _Sweep(Transfer(unit, fold))
+        return dict(sweep.errors(sweep.t.W))
+
+    scores, names = Scores(unit, unit.y), first.context_names + first.answer_names
+    for errors in unit.each(score, unit.folds):
+        scores.add_all(errors)
+    for errors in unit.each(first.null_errors, first.t.W.null_groups(first.t.null_orders)):
+        scores.add_all_null(errors)
 
     nulls = {name: scores.null(name) for name in names}
     return SweepFit(
@@ -65,19 +68,20 @@ class _Sweep:
     """Each side's correction leaves the other side as it is, so that side must have shared coordinates."""
 
     def __init__(self, t: Transfer) -> None:
-        self._t, unit = t, t.unit
-        context_ranks, self._answer_ranks = usable_ranks(unit, t.x_S, t.x_T), usable_ranks(unit, t.y_S, t.y_T)
-        self.context_names = [f"context_{rank}" for rank in context_ranks]
+        self.t, unit = t, t.unit
+        self._context_ranks = usable_ranks(unit, t.x_S, t.x_T)
+        self._answer_ranks = usable_ranks(unit, t.y_S, t.y_T)
+        self.context_names = [f"context_{rank}" for rank in self._context_ranks]
         self.answer_names = [f"answer_{rank}" for rank in self._answer_ranks]
-        self._contexts = self._answer_side = None
-        if context_ranks and unit.y.is_shared:
-            context_side = Correction.fit(unit, t.x_T, t.x_S, unit.x.is_shared)
-            self._contexts = context_side.truncated(t.x_T.test, context_ranks)
+        self._contexts = self._context_side = self._answer_side = None
+        if self._context_ranks and unit.y.is_shared:
+            self._context_side = Correction.fit(unit, t.x_T, t.x_S, unit.x.is_shared)
+            self._contexts = self._context_side.truncated(t.x_T.test, self._context_ranks)
         if self._answer_ranks and unit.x.is_shared:
             self._answer_side = Correction.fit(unit, t.y_S, t.y_T, unit.y.is_shared)
 
     def errors(self, W: Map) -> Iterator[tuple[str, Tensor]]:
-        x, y_T = self._t.x_T.test, self._t.y_T
+        x, y_T = self.t.x_T.test, self.t.y_T
         if self._contexts is not None:
             yield from zip(
                 self.context_names, squared_errors(self._contexts @ W + y_T.mean, y_T), strict=True
@@ -85,3 +89,18 @@ class _Sweep:
         if self._answer_side is not None:
             answers = self._answer_side.truncated(x @ W, self._answer_ranks)
             yield from zip(self.answer_names, squared_errors(answers + y_T.mean, y_T), strict=True)
+
+    def null_errors(self, orders: Tensor) -> dict[str, Tensor]:
+        """One draw takes all the ranks at once; all the draws at once take a rank at a time."""
+        x, y_T, W = self.t.x_T.test, self.t.y_T, self.t.null_map(orders)
+        if orders.ndim == 1:
+            return dict(self.errors(W))
+        errors = {}
+        if self._context_side is not None:
+            for name, rank in zip(self.context_names, self._context_ranks, strict=True):
+                errors[name] = squared_errors(self._context_side.truncated(x, [rank]) @ W + y_T.mean, y_T)
+        if self._answer_side is not None:
+            for name, rank in zip(self.answer_names, self._answer_ranks, strict=True):
+                answers = (x @ W).through(partial(self._answer_side.truncated, ranks=[rank]))
+                errors[name] = squared_errors(answers + y_T.mean, y_T)
+        return errors

@@ -30,7 +30,8 @@ def side_by_side(
     if workers == 1:
         return [work(piece) for piece in pieces]
     threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,))
+    share = max(1, threads // workers)
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(share,))
     try:
         futures = [pool.submit(work, piece) for piece in pieces]
         done = wait(futures, return_when=FIRST_EXCEPTION).done

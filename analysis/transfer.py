@@ -1,9 +1,10 @@
 """The source's map, and the parts needed to carry it to the target, on one fold."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from torch import Tensor
 
+from .draws import quotient
 from .folds import Fold
+from .lazy import lazy
 from .maps import Map, Scaled
 from .ridge import Ridge
 from .rows import Rows
@@ -21,28 +22,26 @@ class Transfer:
         self.W = unit.ridge(x, y)
         self.x_mean_S, self.y_mean_S = x.mean, y.mean
 
-    @cached_property
+    @lazy
     def A(self) -> Ridge:
         return self.unit.ridge(self.x_T, self.x_S)
 
-    @cached_property
+    @lazy
     def B(self) -> Ridge:
         return self.unit.ridge(self.y_S, self.y_T)
 
-    @cached_property
+    @lazy
     def x_about_source(self) -> Rows:
         """x - x̄_S for the target's test rows."""
         return self.x_T.truth - self.x_mean_S
 
-    def null_maps(self) -> Iterator[Map]:
-        """W refitted on shuffled targets, and scaled so that ‖P‖ is unchanged."""
-        orders = self.unit.shuffles(self.W.targets.count)
-        if not len(orders):
-            return
+    @lazy
+    def null_orders(self) -> Tensor:
+        return self.unit.shuffles(self.W.targets.count)
+
+    def null_map(self, order: Tensor) -> Map:
+        """W refitted on targets in one order or many, and scaled so that ‖P‖ is unchanged."""
         # Where W cannot read the target's x, P is taken through A, as in the rungs that remain.
         inputs = self.x_T.train if self.unit.x.is_shared else self.x_T.train @ self.A
-        real = (inputs @ self.W).energy()
-        for order in orders:
-            shuffled = self.W.shuffled(order)
-            energy = (inputs @ shuffled).energy()
-            yield Scaled((real / energy) ** 0.5 if energy > 0 else 0.0, shuffled)
+        shuffled = self.W.shuffled(order)
+        return Scaled(quotient((inputs @ self.W).energy(), (inputs @ shuffled).energy()) ** 0.5, shuffled)

@@ -1,13 +1,14 @@
 """A source and a target cell on the conversations that they share: what every battery starts from."""
 
-from collections.abc import Collection
-from functools import cached_property
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from .cell import Cell, ids_digest
 from .folds import Fold, make_folds
+from .lazy import lazy
 from .linalg import centre
 from .resampling import shuffles
 from .ridge import Ridge
@@ -15,9 +16,15 @@ from .settings import FitSettings
 from .side import Side
 from .spans import Block
 from .split import Split
+from .threads import side_by_side, worker_count
 from .workspace import Workspace
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 LARGEST_BASIS = 1024
+# With smaller matrices most of the time is the interpreter's, which threads cannot share.
+SMALLEST_THREADED = 128
 
 
 class Unit:
@@ -43,17 +50,17 @@ class Unit:
         self.fitted = self.n >= settings.min_rows and bool(self.folds)
         self.chosen_lambdas: list[float] = []
 
-    @cached_property
+    @lazy
     def x(self) -> Side:
         source, target = (self._block(cell, cell.x, cell.x_digest) for cell in (self.source, self.target))
         return Side(source, target, self.k)
 
-    @cached_property
+    @lazy
     def y(self) -> Side:
         source, target = (self._block(cell, cell.y, cell.y_digest) for cell in (self.source, self.target))
         return Side(source, target, self.k)
 
-    @cached_property
+    @lazy
     def k(self) -> int | None:
         """The size of the reduced basis, if there is one."""
         if self.settings.basis == "ambient":
@@ -66,10 +73,21 @@ class Unit:
     def smallest_training_fold(self) -> int:
         return min(len(fold.train) for fold in self._all_folds)
 
-    @cached_property
+    @lazy
     def scored(self) -> Tensor:
         """Positions of the rows that get a prediction, fold after fold."""
         return torch.cat([fold.test for fold in self.folds])
+
+    def each(self, work: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
+        """The results for folds or draws, in order.
+
+        The first piece runs alone and fills the cache with what all of them need. The rest run side by side.
+        """
+        if not len(pieces):
+            return []
+        is_large = min(self.n, self.source.x.shape[1]) >= SMALLEST_THREADED
+        workers = worker_count(self.workspace.device, len(pieces) - 1) if is_large else 1
+        return [work(pieces[0]), *side_by_side(work, pieces[1:], workers)]
 
     def ridge(self, a: Split, b: Split) -> Ridge:
         fitted = Ridge.fit(a, b, self.settings.lambdas)

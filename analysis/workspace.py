@@ -1,13 +1,16 @@
 """The device that fits run on, and the cache through which they share work."""
 
+import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 CPU_CACHE_BYTES = 2**30
@@ -19,7 +22,7 @@ class Workspace:
     """A least-recently-used cache of device copies, Gram matrices, factorisations and chosen λ.
 
     Keys name content, so an entry cannot go stale, and the cache's size changes only the speed. The default
-    is 1 GiB on the CPU and 30% of a GPU's memory. Use a workspace from one thread at a time.
+    is 1 GiB on the CPU and 30% of a GPU's memory.
     """
 
     def __init__(self, device: str | torch.device = "cpu", cache_bytes: int | None = None) -> None:
@@ -32,29 +35,51 @@ class Workspace:
         self.held_bytes = 0
         self.computed: Counter[Hashable] = Counter()  # cache misses, by kind
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._lock = threading.Lock()
 
     def cached(self, key: tuple[Hashable, ...], compute: Callable[[], T]) -> T:
         """The value under `key`, whose first item names its kind. Callers must not modify it."""
-        entry = self._entries.get(key)
-        if entry is not None:
-            self._entries.move_to_end(key)
-            return entry[0]
+        with self._lock:
+            if key in self._entries:
+                self._entries.move_to_end(key)
+                return self._entries[key][0]
         value = compute()
-        self.computed[key[0]] += 1
         size = ENTRY_BYTES + _size(value)
-        if size <= self.cache_bytes:
-            self._entries[key] = (value, size)
-            self.held_bytes += size
-            while self.held_bytes > self.cache_bytes:
-                self.held_bytes -= self._entries.popitem(last=False)[1][1]
+        with self._lock:
+            self.computed[key[0]] += 1
+            if size <= self.cache_bytes and key not in self._entries:
+                self._entries[key] = (value, size)
+                self.held_bytes += size
+                while self.held_bytes > self.cache_bytes:
+                    self.held_bytes -= self._entries.popitem(last=False)[1][1]
         return value
 
     def clear(self) -> None:
-        self._entries.clear()
-        self.held_bytes = 0
+        with self._lock:
+            self._entries.clear()
+            self.held_bytes = 0
 
     def index(self, positions: Any) -> Tensor:
         return torch.as_tensor(positions, dtype=torch.long, device=self.device)
+
+
+def yielding_cache(fit: Callable[P, T]) -> Callable[P, T]:
+    """If the device's memory runs out, the fit starts again with its workspace's cache dropped and halved."""
+
+    @wraps(fit)
+    def retrying(*arguments: P.args, **options: P.kwargs) -> T:
+        workspace = options.get("workspace")
+        while True:
+            try:
+                return fit(*arguments, **options)
+            except torch.OutOfMemoryError:
+                if not isinstance(workspace, Workspace) or not workspace.held_bytes:
+                    raise
+            workspace.cache_bytes = workspace.held_bytes // 2
+            workspace.clear()
+            torch.cuda.empty_cache()
+
+    return retrying
 
 
 def _checked_device(name: str | torch.device) -> torch.device:

@@ -82,6 +82,16 @@ def test_ranks_agree_with_scipy_across_chunks(monkeypatch):
         assert row.median_rank == np.median(ranks)
 
 
+def test_a_large_fold_ranks_an_even_sample_of_its_rows_among_all_of_them(monkeypatch):
+    monkeypatch.setattr(retrieval, "MOST_QUERIES", 10)
+    truth, noise = np.random.default_rng(0).normal(size=(2, 40, 4)) + 0.5
+    retriever = retrieval.Retriever()
+    retriever.add({"noisy": torch.from_numpy(truth + noise)}, torch.from_numpy(truth))
+    row, distances = retriever.summary()[0], cdist(truth + noise, truth)
+    ranks = (distances <= distances.diagonal()[:, None]).sum(1)[::4]
+    assert (row.accuracy_5, row.median_rank, row.chance_5) == ((ranks <= 5).mean(), np.median(ranks), 5 / 40)
+
+
 def test_tied_targets_are_not_hits():
     truth = torch.from_numpy(np.random.default_rng(0).normal(size=(10, 33))).repeat(2, 1)
     retriever = retrieval.Retriever()

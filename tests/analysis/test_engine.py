@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +12,18 @@ import pytest
 import torch
 
 from speaker_lattice import analysis
-from speaker_lattice.analysis import Cell, FitSettings, Workspace, fit_cell, fit_ladder, fit_map
-from support.cells import EVERY_FIT, QUICK, TALL, WIDE, make_ids, numbers, related_arrays, related_pair
+from speaker_lattice.analysis import Cell, FitSettings, Workspace, fit_cell, fit_ladder, fit_map, ridge, unit
+from support.cells import (
+    EVERY_FIT,
+    QUICK,
+    TALL,
+    WIDE,
+    fit_target,
+    make_ids,
+    numbers,
+    related_arrays,
+    related_pair,
+)
 from support.dense import BENCHMARKS, ShapeRecorder
 
 BRIEF = FitSettings(null_draws=2, bootstrap_draws=5, test_folds=2)
@@ -56,6 +67,46 @@ def test_the_cache_never_changes_a_number(basis):
             found = numbers(fit(source, target, settings, workspace=workspace))
             np.testing.assert_allclose(found, expected, atol=1e-10)
     assert 0 < tiny.held_bytes <= 50_000 < warm.held_bytes
+
+
+@pytest.mark.parametrize("shape", [WIDE, (60, 20)])
+def test_a_null_taken_all_at_once_equals_a_refit_for_each_draw(shape, monkeypatch):
+    pair, settings = related_pair(*shape), FitSettings(null_draws=3, bootstrap_draws=0, test_folds=1)
+    fits = (fit_target, fit_ladder, analysis.fit_sweep)
+    at_once = [numbers(fit(*pair, settings)) for fit in fits]
+    monkeypatch.setattr(ridge, "NULL_ROWS_PER_DIMENSION", 0)
+    for fit, expected in zip(fits, at_once, strict=True):
+        np.testing.assert_allclose(numbers(fit(*pair, settings)), expected, atol=1e-9)
+
+
+def test_folds_and_draws_side_by_side_change_no_number(monkeypatch):
+    pair, settings = related_pair(*WIDE), replace(BRIEF, null_draws=3, test_folds=3)
+    expected = [numbers(fit(*pair, settings)) for fit in EVERY_FIT]
+    monkeypatch.setattr(unit, "SMALLEST_THREADED", 0)
+    monkeypatch.setattr(unit, "worker_count", lambda *_: 2)
+    for fit, alone in zip(EVERY_FIT, expected, strict=True):
+        np.testing.assert_allclose(np.abs(numbers(fit(*pair, settings))), np.abs(alone), atol=1e-6)
+    assert len({*unit.Unit(*pair, settings, None, None).each(lambda _: threading.get_ident(), range(3))}) > 1
+
+
+@pytest.mark.parametrize("fit", EVERY_FIT)
+def test_a_lack_of_memory_costs_the_cache_and_not_the_fit(fit, monkeypatch):
+    pair, workspace, roomy, real = related_pair(*WIDE), Workspace(), Workspace(), torch.linalg.eigh
+    expected = numbers(fit(*pair, BRIEF, workspace=roomy))
+    limit = roomy.held_bytes // 4
+
+    def eigh(matrix):
+        if workspace.held_bytes > limit:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return real(matrix)
+
+    monkeypatch.setattr(torch.linalg, "eigh", eigh)
+    np.testing.assert_allclose(numbers(fit(*pair, BRIEF, workspace=workspace)), expected, atol=1e-10)
+    assert workspace.cache_bytes < roomy.held_bytes
+
+    limit, workspace = -1, Workspace()  # no cache is small enough
+    with pytest.raises(torch.OutOfMemoryError):
+        fit(*pair, BRIEF, workspace=workspace)
 
 
 def test_an_array_changed_in_place_is_not_mistaken_for_the_old_one():
