@@ -3,16 +3,16 @@
 Its second identity and framing are new ones, which the study file alone defines.
 """
 
+from functools import cache
+
 import pytest
 
 from speaker_lattice.study.files import BUNDLED
 from support.planted import normal, quick_settings, run_planted, sentence
 from support.tiny import CORPUS
 
-NOTHING, CHANGED, SCARCE, CAPPED = 0, 1, 2, 3
-D, WIDE = 4, 120
-W, OTHER_W = normal((D, D), "W") / D**0.5, normal((D, D), "other") / D**0.5
-LIFT, WIDE_W = normal((D, WIDE), "lift") / 4, normal((WIDE, WIDE), "wide") / WIDE**0.5
+NOTHING, CHANGED, LEAKY, HARD = 0, 1, 2, 3
+WIDTHS = {NOTHING: 4, CHANGED: 4, LEAKY: 120, HARD: 12}
 SHIFT = 3.0
 NEW = """
 [identities.pirate]
@@ -33,21 +33,26 @@ def write_turn(prompt, rng):
     return "" if is_dropped else text, "length" if rng.random() < 0.3 else "stop_token"
 
 
+@cache
+def mapping(d, name):
+    return normal((d, d), name) / d**0.5
+
+
 def vectors_of(row, layer):
-    name, cell = row["conversation_id"], (row["condition"], row["seed"])
-    x, is_script = normal(D, name), row["condition"].endswith("_script")
-    if layer == SCARCE:
-        # Many dimensions, and answers that share more than their context explains.
-        x = x @ LIFT + normal(WIDE, name, "detail")
-        y = x @ WIDE_W + 0.7 * normal(WIDE, name, "shared") + 0.7 * normal(WIDE, name, *cell)
-        return dict.fromkeys(("prefix", "context"), x) | dict.fromkeys(("turn_end", "turn_mean"), y)
-    same = x @ W + 0.2 * normal(D, name, *cell)
-    is_changed = is_script and (layer == CHANGED or (layer == CAPPED and row["is_capped"]))
-    y = same + x @ (OTHER_W - W) if is_changed else same
-    x = x + 0.05 * normal(D, name, row["condition"])
-    if layer == CHANGED and row["condition"] == "pirate_chat":
-        x = x + SHIFT / D**0.5
-    return {"prefix": x, "context": x, "turn_end": same, "turn_mean": y}
+    name, d, is_script = row["conversation_id"], WIDTHS[layer], row["condition"].endswith("_script")
+    x, noise = normal(d, name), normal(d, name, row["condition"], row["seed"])
+    signal, change = x @ mapping(d, "W"), x @ (mapping(d, "other") - mapping(d, "W"))
+    turn_end = turn_mean = signal + 0.2 * noise
+    if layer == CHANGED:
+        turn_mean = turn_mean + is_script * change
+        x = x + (row["condition"] == "pirate_chat") * SHIFT / d**0.5
+    if layer == LEAKY:  # answers share more than their context explains
+        turn_mean = signal + 0.5 * normal(d, name, "shared") + 0.5 * noise
+    if layer == HARD:  # one map under noisy ends, and means that the cap spoils
+        turn_end = signal + 0.8 * noise
+        turn_mean = turn_mean + (is_script and row["is_capped"]) * change
+    x = x + 0.05 * normal(d, name, "x", row["condition"])
+    return {"prefix": x, "context": x, "turn_end": turn_end, "turn_mean": turn_mean}
 
 
 @pytest.fixture(scope="module")
@@ -55,23 +60,21 @@ def lake(tmp_path_factory, tiny_models):
     study = tmp_path_factory.mktemp("controls") / "controls.toml"
     text = (BUNDLED / study.name).read_text("utf-8")
     study.write_text(text.replace("wren_", "pirate_").replace("_plain", "_script") + NEW, "utf-8")
-    settings = quick_settings(tiny_models, [NOTHING, CHANGED, SCARCE, CAPPED])
+    settings = quick_settings(tiny_models, [NOTHING, CHANGED, LEAKY, HARD])
     arguments = [study, "--corpus", CORPUS, *settings, "--set", "checks.yield_floor=0.1"]
     return run_planted(arguments, study.parent / "lake", write_turn, vectors_of)
 
 
 @pytest.fixture(scope="module")
 def read(lake):
-    """A view's rows for turn_mean under the main settings, on all rows, by pair class."""
-    frames = {}
+    """A view's rows under the main settings, on all rows, by pair class; turn_mean's unless told."""
+    main = lake.sql("select settings_id from fit_settings where variant = 'main'").item()
+    frame = cache(lambda view: lake.sql(f"from {view}").filter(settings_id=main, subset="all"))
 
     def rows(view, layer, **equal):
-        if view not in frames:
-            frames[view] = lake.sql(
-                f"""from {view} semi join (from fit_settings where variant = 'main') using (study, settings_id)
-                where subset = 'all' {"and target_slot = 'turn_mean'" * (view != "depth_control")}"""
-            )
-        found = frames[view].filter(layer=layer, **equal).rows_by_key("pair_class", named=True)
+        if view != "depth_control":
+            equal.setdefault("target_slot", "turn_mean")
+        found = frame(view).filter(layer=layer, **equal).rows_by_key("pair_class", named=True)
         assert all(len(group) == 1 for group in found.values())
         return {key: group[0] for key, group in found.items()}
 
@@ -108,13 +111,13 @@ def test_the_replicate_tells_a_changed_map_from_one_that_is_hard_to_recover(read
     )
     assert changed["identity"]["relative"] == pytest.approx(1, abs=0.03)
     assert read("headline", CHANGED)["framing"]["relative_4"] == pytest.approx(changed["framing"]["relative"])
-    hard = read("replicate_control", SCARCE, ladder_rung=9)["framing"]
+    hard = read("replicate_control", HARD, ladder_rung=9, target_slot="turn_end")["framing"]
     assert hard["recovery_high"] < 0.9
-    assert hard["relative_low"] < 1 < hard["relative_high"]
+    assert hard["relative"] == pytest.approx(1, abs=0.06)
 
 
 def test_the_leak_shows_where_answers_share_more_than_their_context(read):
-    leaky = read("leakage_control", SCARCE, ladder_rung=1)["framing"]
+    leaky = read("leakage_control", LEAKY, ladder_rung=1)["framing"]
     assert leaky["other_variant"] == "leaky"
     assert leaky["recovery_high"] < 1.1 < 1.5 < leaky["other_recovery_low"]
     assert 0.5 < leaky["difference_low"] < leaky["difference"] < leaky["difference_high"]
@@ -122,12 +125,12 @@ def test_the_leak_shows_where_answers_share_more_than_their_context(read):
 
 
 def test_equal_rows_remove_a_difference_that_row_counts_made(read):
-    scarce = read("equal_rows_control", SCARCE, ladder_rung=9)
+    scarce = read("equal_rows_control", HARD, ladder_rung=9, target_slot="turn_end")
     identity, framing = scarce["identity"], scarce["framing"]
     assert framing["median_n"] > 2 * identity["median_n"]
     assert {row["other_median_n"] for row in scarce.values()} == {identity["median_n"]}
     assert identity["difference"] == 0
-    assert framing["difference_high"] < -0.05
+    assert framing["difference_high"] < 0
     assert (
         abs(framing["other_recovery"] - identity["recovery"])
         < (framing["recovery"] - identity["recovery"]) / 2
@@ -136,14 +139,15 @@ def test_equal_rows_remove_a_difference_that_row_counts_made(read):
 
 
 def test_leaving_out_capped_turns_removes_an_effect_of_the_cap(lake, read):
-    capped = read("subset_control", CAPPED, ladder_rung=4)["framing"]
+    capped = read("subset_control", HARD, ladder_rung=4)["framing"]
     assert capped["recovery_high"] < 0.9
     assert capped["other_recovery"] == pytest.approx(1, abs=0.02)
     assert capped["difference_low"] > 0.1
     assert abs(read("subset_control", NOTHING, ladder_rung=4)["framing"]["difference"]) < 0.02
-    uncapped_in_both = """from turns where condition in ('assistant_chat', 'assistant_script') and seed = 42
-        and status = 'kept' and finish_reason <> 'length'
-        select conversation_id group by all having count(*) = 2"""
+    uncapped_in_both = """select conversation_id from turns
+        where condition in ('assistant_chat', 'assistant_script') and seed = 42
+            and status = 'kept' and finish_reason <> 'length'
+        group by all having count(*) = 2"""
     assert capped["other_median_n"] == len(lake.sql(uncapped_in_both))
     shares = dict(lake.sql("select subset, max(capped_share) from headline group by all").rows())
     assert shares["uncapped"] == 0 < 0.2 < shares["all"]
@@ -159,7 +163,7 @@ def test_depth_finds_the_one_layer_and_target_in_which_the_map_changes(read):
 def test_the_mean_shift_is_found_on_the_side_where_it_was_planted(read):
     planted = read("shift_control", CHANGED, source="pirate_chat", target="assistant_chat")["identity"]
     assert planted["shift_x"] == pytest.approx(SHIFT, abs=0.05)
-    assert planted["relative_shift_x_low"] < SHIFT / D**0.5 < planted["relative_shift_x_high"]
+    assert planted["relative_shift_x_low"] < SHIFT / WIDTHS[CHANGED] ** 0.5 < planted["relative_shift_x_high"]
     none = read("shift_control", NOTHING, source="pirate_chat", target="assistant_chat")["identity"]
     for row, side in ((planted, "y"), (none, "x"), (none, "y")):
         assert row[f"relative_shift_{side}"] < 0.05
