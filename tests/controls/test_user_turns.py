@@ -5,6 +5,7 @@ import json
 import polars as pl
 import pytest
 
+from speaker_lattice.study.files import load_study
 from support.planted import normal, quick_settings, run_planted, sentence, write_two_corpora
 
 NOTHING, EFFECTS, CONFOUND = 1, 2, 3
@@ -58,7 +59,9 @@ def vectors_of(row, layer):
 @pytest.fixture(scope="module")
 def arguments(tmp_path_factory, tiny_models):
     corpus = write_two_corpora(tmp_path_factory.mktemp("user-turns") / "chats.jsonl")
-    return ["user-turns", "--corpus", corpus, *quick_settings(tiny_models, [NOTHING, EFFECTS, CONFOUND])]
+    conditions = json.dumps([*load_study("user-turns").conditions, "assistant_noexchange"])
+    settings = quick_settings(tiny_models, [NOTHING, EFFECTS, CONFOUND])
+    return ["user-turns", "--corpus", corpus, *settings, "--set", f"conditions={conditions}"]
 
 
 @pytest.fixture(scope="module")
@@ -205,13 +208,23 @@ def test_bridges_change_the_context_and_nothing_else(lake, turns):
     }
 
 
+def test_a_bridge_holds_its_framings_generated_turns_and_stays_out_of_the_headline(lake, turns):
+    own, lent = (
+        turns.filter(condition=f"assistant_{name}")["turn", "status"] for name in ("chat", "noexchange")
+    )
+    assert own.equals(lent)
+    query = "select distinct target, pair_class from pair_digest where source = 'assistant_noexchange'"
+    assert lake.sql(query).rows() == [("assistant_chat", "bridge")]
+    assert lake.sql("from headline").is_empty()
+
+
 def test_the_language_audit_counts_each_pools_cjk_turns(lake, turns):
     planted = turns.filter(pl.col("turn").str.contains("你好"), status="kept")
     audit = dict(
         lake.sql("select condition, unprompted_cjk_turns from language_audit where cjk_share > 0").rows()
     )
     assert audit == {"user_onpolicy_chat": len(planted)}
-    assert len(lake.sql("from language_audit where cjk_share = 0")) == 8
+    assert len(lake.sql("from language_audit where cjk_share = 0")) == 9
 
 
 def test_the_plan_of_the_finished_study_has_nothing_left(lake, arguments, lattice, tmp_path):
