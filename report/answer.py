@@ -1,31 +1,20 @@
-"""The answer in plain words: what the headline's intervals allow us to say."""
+"""The answer in plain words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
 
 import polars as pl
 
+from . import user_answer
+from .findings import CHANGES, Finding, Recovery, find, is_meaningful
 from .outline import Outline, Reading
 from .source import Source
 
-BAR = 0.9
-CANNOT_SAY = "The data cannot say."
-
-Verdict = Literal["carries over", "falls short", "cannot say"]
-
-_CHANGES = {"identity": "another speaker", "framing": "another framing", "crossed": "a change of both"}
-_WHY_LEFT_OUT = {
-    "invalid_arm": "an arm is invalid, so its fit does not measure prediction",
-    "too_few_rows": "too few conversations were kept in both conditions",
-    "no_ceiling": "assistant_chat's own map predicts nothing, so there is nothing to recover",
-}
-_AFTER_RUNG_9: dict[Verdict, str] = {
-    "carries over": "Maps learned on both sides reach the bar, which fits a change of coordinates but does "
-    "not prove one.",
-    "falls short": "Maps learned on both sides fall short too.",
-    "cannot say": "Maps learned on both sides may or may not reach the bar.",
-}
+QUESTION = (
+    "A model's activation just before a turn predicts its activation in that turn. Does that map survive a "
+    "change of speaker, or of framing?"
+)
+CANNOT_SAY = "The data cannot say whether the map carries over."
 
 QUERIES = (
     "from headline where study = $study",
@@ -35,25 +24,25 @@ from pair_digest
 where study = $study and target = 'assistant_chat' and not (informative or source_is_user or is_control)""",
 )
 
-
-@dataclass(frozen=True)
-class Finding:
-    """What one kind of change does to the map."""
-
-    change: str
-    verdict: Verdict
-    remark: str
-    row: dict[str, Any] | None = None  # of `headline`, where its figures mean something
-
-    def figure(self, rung: int) -> tuple[str, str]:
-        """The recovery and its interval."""
-        value, low, high = _recovery(self.row or {}, rung)
-        return percent(value), "no interval" if low is None else f"{percent(low)} to {percent(high)}"
+# For a contrast whose interval lies above zero, below it, and across it.
+_WORDS = {
+    "identity_minus_framing": (
+        "changing the framing costs more than changing the speaker, by",
+        "changing the speaker costs more than changing the framing, by",
+        "the data cannot say which change costs more: speaker minus framing is",
+    ),
+    "crossed_minus_additive": (
+        "changing both costs less than the two losses added, by",
+        "changing both costs more than the two losses added, by",
+        "the two losses may simply add: changing both differs from their sum by",
+    ),
+}
 
 
 @dataclass(frozen=True)
 class Answer:
     verdict: str
+    comparison: str  # or the reason that there is no answer
     scope: str = ""
     findings: list[Finding] = field(default_factory=list)
     details: list[str] = field(default_factory=list)
@@ -66,98 +55,63 @@ def answers(source: Source, outline: Outline, is_blocked: bool) -> list[Answer]:
         reason = "A blocking check failed. Until that is put right, no figure below should be relied on."
     elif not outline.run["run_finished"]:
         reason = "The run is unfinished, so any figure below may rest on only some of its pairs."
+    elif outline.is_about_users:
+        return _about_users(source, outline)
     elif not outline.has("battery", "ladder"):
         reason = "The answer comes from the ladder battery, and this study has no ladder fits."
     else:
         frames = [source.rows(query) for query in QUERIES]
-        return [_answer(outline, reading, *map(reading.select, frames)) for reading in outline.readings]
-    return [Answer(CANNOT_SAY, details=[reason])] * len(outline.readings)
+        said = [_answer(outline, reading, *map(reading.select, frames)) for reading in outline.readings]
+        if outline.has("battery", "provenance"):
+            for answer, aside in zip(said, _about_users(source, outline), strict=True):
+                answer.details.append(f"{aside.verdict} {aside.comparison}")
+        return said
+    verdict = user_answer.CANNOT_SAY if outline.is_about_users else CANNOT_SAY
+    return [Answer(verdict, reason)] * len(outline.readings)
 
 
-def percent(share: float) -> str:
-    # A figure beside the bar must not round onto it.
-    return f"{share:.1%}" if round(share, 2) == BAR else f"{share:.0%}"
+def _about_users(source: Source, outline: Outline) -> list[Answer]:
+    model, arm = outline.models[0], outline.arms[0]
+    rows = source.rows(user_answer.QUERY).filter(model=model, arm=arm)
+    return [
+        Answer(*user_answer.user_verdict(reading.select(rows)), f"model {model}, {arm} arm, {reading.label}")
+        for reading in outline.readings
+    ]
 
 
-def _answer(
-    outline: Outline,
-    reading: Reading,
-    headline: pl.DataFrame,
-    contrasts: pl.DataFrame,
-    left_out: pl.DataFrame,
-) -> Answer:
-    def findings_of(model: str, arm: str) -> dict[str, Finding]:
-        rows, absent = (frame.filter(model=model, arm=arm) for frame in (headline, left_out))
-        return {name: _finding(name, rows, absent) for name in _CHANGES}
+def _answer(outline: Outline, reading: Reading, *frames: pl.DataFrame) -> Answer:
+    def findings_of(model: str, arm: str) -> list[Finding]:
+        headline, _, left_out = (frame.filter(model=model, arm=arm) for frame in frames)
+        return [find(pair_class, headline, left_out) for pair_class in CHANGES]
 
     (model, *other_models), (arm, *other_arms) = outline.models, outline.arms
-    findings = findings_of(model, arm)
-    details = list(_comparisons(findings, contrasts.filter(model=model, arm=arm)))
-    for row in headline.filter(model=model, arm=arm, pair_class="replicate").iter_rows(named=True):
-        if _is_meaningful(row):
-            details.append(
-                f"With nothing changed but the sampling seed, the map recovers {_quote(row, 4)} at rung 4 "
-                f"and {_quote(row, 9)} at rung 9."
-            )
-    details += [f"In {name}: {_aside(findings_of(name, arm))}" for name in other_models]
-    details += [f"From the {name} arm of {model}: {_aside(findings_of(model, name))}" for name in other_arms]
-    return Answer(
-        _sentence(findings),
-        f"model {model}, {arm} arm, {reading.label}",
-        list(findings.values()),
-        details,
-        list(_limits(findings, left_out.filter(model=model, arm=arm))),
-    )
+    headline, contrasts, left_out = (frame.filter(model=model, arm=arm) for frame in frames)
+    speaker, framing, both = findings = findings_of(model, arm)
+
+    comparison, details = "", []
+    if speaker.row and framing.row:
+        comparison = _contrast(contrasts, "identity_minus_framing", 4)
+        names = list(_WORDS) if both.row and both.at(9).interval else ["identity_minus_framing"]
+        details.append(" ".join(_contrast(contrasts, name, 9) for name in names))
+    details += [
+        f"With nothing changed but the sampling seed, the map recovers {Recovery.of(row, 4)} at rung 4 and "
+        f"{Recovery.of(row, 9)} at rung 9."
+        for row in headline.filter(pair_class="replicate").iter_rows(named=True)
+        if is_meaningful(row)
+    ]
+    details += [f"In {name}, {_aside(findings_of(name, arm))}" for name in other_models]
+    details += [f"From the {name} arm of {model}, {_aside(findings_of(model, name))}" for name in other_arms]
+    scope = f"model {model}, {arm} arm, {reading.label}"
+    limits = list(_limits(findings, left_out))
+    if "all" in reading.select(outline.planned)["source_rows"]:
+        limits.insert(0, "In this reading the source's map saw the test conversations, which inflates it.")
+    return Answer(_verdict(*findings), comparison, scope, findings, details, limits)
 
 
-def _recovery(row: dict[str, Any], rung: int) -> tuple[Any, ...]:
-    return tuple(row[f"recovery_{rung}{end}"] for end in ("", "_low", "_high"))
-
-
-def _quote(row: dict[str, Any], rung: int) -> str:
-    value, low, high = _recovery(row, rung)
-    return percent(value) + ("" if low is None else f" ({percent(low)} to {percent(high)})")
-
-
-def _is_meaningful(row: dict[str, Any]) -> bool:
-    """Without a bootstrap, no ceiling is known to clear zero and none is known not to."""
-    is_defined = row["recovery_4"] is not None and row["recovery_9"] is not None
-    return is_defined and (row["ceilings_clear_zero"] or row["recovery_4_low"] is None)
-
-
-def _verdict(row: dict[str, Any], rung: int) -> Verdict:
-    value, low, high = _recovery(row, rung)
-    if low is None:
-        low = high = value
-    return "carries over" if low >= BAR else "falls short" if high < BAR else "cannot say"
-
-
-def _finding(pair_class: str, headline: pl.DataFrame, left_out: pl.DataFrame) -> Finding:
-    change = _CHANGES[pair_class]
-    rows = headline.filter(pair_class=pair_class).to_dicts()
-    if not rows:
-        statuses = set(left_out.filter(pair_class=pair_class)["status"])
-        reasons = [why for status, why in _WHY_LEFT_OUT.items() if status in statuses]
-        why = "; ".join(reasons) or "no such pair into assistant_chat was fitted"
-        return Finding(change, "cannot say", f"Not measured: {why}.")
-    row = rows[0]
-    if not _is_meaningful(row):
-        why = f"assistant_chat's own R², {row['ceiling']:.2f}, cannot be told from zero in every pair"
-        return Finding(change, "cannot say", f"A share means nothing here: {why}.")
-    verdict = _verdict(row, 4)
-    remark = {
-        "carries over": "Refitting the means is enough.",
-        "falls short": f"Refitting the means is not enough. {_AFTER_RUNG_9[_verdict(row, 9)]}",
-        "cannot say": f"The interval spans the {BAR:.0%} bar. {_AFTER_RUNG_9[_verdict(row, 9)]}",
-    }[verdict]
-    return Finding(change, verdict, remark, row)
-
-
-def _sentence(findings: dict[str, Finding]) -> str:
-    """Speaker and framing are the question. A change of both is named only where it adds to them."""
-    told = [findings["identity"], findings["framing"]]
-    both = findings["crossed"]
-    if both.row and (both.verdict != told[0].verdict == told[1].verdict):
+def _verdict(speaker: Finding, framing: Finding, both: Finding) -> str:
+    """Speaker and framing are the question. A change of both is named only where it differs from both."""
+    told = [speaker, framing]
+    if both.row and both.verdict != speaker.verdict == framing.verdict:
         told.append(both)
     kept, lost, unknown = (
         [finding.change for finding in told if finding.verdict == verdict]
@@ -166,57 +120,38 @@ def _sentence(findings: dict[str, Finding]) -> str:
     if not kept and not lost:
         return CANNOT_SAY
     if kept:
-        text = f"the map carries over to {' and to '.join(kept)}"
-        text += f", but not to {' or to '.join(lost)}" * bool(lost)
+        claim = f"carries over to {' and to '.join(kept)}" + f", but not to {' or to '.join(lost)}" * bool(
+            lost
+        )
     else:
-        text = f"the map does not carry over unchanged to {' or to '.join(lost)}"
-    has_intervals = all(finding.row["recovery_4_low"] is not None for finding in told if finding.row)
-    text = f"T{text[1:]}." if has_intervals else f"On point estimates alone, {text}."
+        claim = f"does not carry over unchanged to {' or to '.join(lost)}"
+    has_intervals = all(finding.at(4).interval for finding in told if finding.row)
+    text = f"The map {claim}." if has_intervals else f"On point estimates alone, the map {claim}."
     return text + f" For {' and '.join(unknown)}, the data cannot say." * bool(unknown)
 
 
-def _aside(findings: dict[str, Finding]) -> str:
-    sentence = _sentence(findings)
-    shares = [f"{_quote(f.row, 4)} for {f.change}" for f in findings.values() if f.row]
-    return sentence[0].lower() + sentence[1:] + f" Rung 4 recovers {', '.join(shares)}." * bool(shares)
+def _aside(findings: list[Finding]) -> str:
+    verdict = _verdict(*findings)
+    shares = ", ".join(f"{finding.at(4)} for {finding.change}" for finding in findings if finding.row)
+    support = f"Rung 4 recovers {shares}." if shares else findings[0].remark
+    return f"{verdict[0].lower()}{verdict[1:]} {support}"
 
 
-def _comparisons(findings: dict[str, Finding], contrasts: pl.DataFrame) -> Iterable[str]:
-    def compare(name: str, rung: int, above: str, below: str, neither: str) -> Iterable[str]:
-        for row in contrasts.filter(contrast=name, ladder_rung=rung).iter_rows(named=True):
-            estimate, low, high = row["estimate"], row["low"], row["high"]
-            if low is not None and estimate is not None:
-                words = above if low > 0 else below if high < 0 else neither
-                sign = -100 if high < 0 else 100
-                low, high = sorted((sign * low, sign * high))
-                yield f"At rung {rung}, {words} {sign * estimate:z.0f} points ({low:z.0f} to {high:z.0f})."
-
-    if findings["identity"].row and findings["framing"].row:
-        sentences = [
-            sentence
-            for rung in (4, 9)
-            for sentence in compare(
-                "identity_minus_framing",
-                rung,
-                "changing the framing costs more than changing the speaker, by",
-                "changing the speaker costs more than changing the framing, by",
-                "the data cannot say which change costs more: speaker minus framing is",
-            )
-        ]
-        if findings["crossed"].row:
-            sentences += compare(
-                "crossed_minus_additive",
-                9,
-                "changing both costs less than the two losses added, by",
-                "changing both costs more than the two losses added, by",
-                "the two losses may simply add: changing both differs from their sum by",
-            )
-        if sentences:
-            yield " ".join(sentences)
+def _contrast(contrasts: pl.DataFrame, name: str, rung: int) -> str:
+    estimate, *ends = (
+        contrasts.filter(contrast=name, ladder_rung=rung).select("estimate", "low", "high").row(0)
+    )
+    low, high = (estimate if end is None else end for end in ends)
+    above, below, across = _WORDS[name]
+    words, scale = (above, 100) if low > 0 else (below, -100) if high < 0 else (across, 100)
+    low, high = sorted((scale * low, scale * high))
+    interval = "no interval" if None in ends else f"{low:z.0f} to {high:z.0f}"
+    points = round(scale * estimate)
+    return f"At rung {rung}, {words} {points} point{'s' * (abs(points) != 1)} ({interval}).".replace("-", "−")
 
 
-def _limits(findings: dict[str, Finding], left_out: pl.DataFrame) -> Iterable[str]:
-    rows = [finding.row for finding in findings.values() if finding.row]
+def _limits(findings: list[Finding], left_out: pl.DataFrame) -> Iterator[str]:
+    rows = [finding.row for finding in findings if finding.row]
     if not rows:
         return
     yield (
@@ -227,6 +162,8 @@ def _limits(findings: dict[str, Finding], left_out: pl.DataFrame) -> Iterable[st
         yield "No bootstrap was drawn, so these are point estimates and a ceiling may not differ from zero."
     else:
         yield "Intervals reweight the conversations. They do not refit the maps or resample the turns."
+    if any(round(row[f"recovery_{rung}"], 2) > 1 for row in rows for rung in (4, 9)):
+        yield "A share can pass 100%: the ceiling is itself a fit, and another map can do better on few rows."
     sizes = [row["median_n"] for row in rows]
     if max(sizes) > 2 * min(sizes):
         yield (

@@ -5,8 +5,9 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from .charts import count_grid, panels
+from .charts import panels
 from .exhibit import DOUBTFUL, KEY, WITHIN_MODEL, Exhibit, Section
+from .forms import count_grid
 from .ladder import SQUARE, squares
 from .style import in_order
 
@@ -14,7 +15,7 @@ from .style import in_order
 def _draw_transfer(rows: pl.DataFrame) -> Any:
     x = alt.X("target:N", title=None, scale=alt.Scale(domain=in_order(rows["target"]))).axis(labelAngle=-40)
     layers = squares(rows, x, alt.Y("direction:N", title=None))
-    return panels(*layers, width=alt.Step(34), height=alt.Step(26), columns=1)
+    return panels(*layers, width=alt.Step(38), height=alt.Step(26), columns=1)
 
 
 BETWEEN_MODELS = Section(
@@ -56,7 +57,7 @@ BETWEEN_MODELS = Section(
                 ("second_model", "rung in the second model"),
                 ("first_model", "rung in the first model"),
                 list("123456789×"),
-                step=24,
+                step=28,
             ),
         ),
         Exhibit(

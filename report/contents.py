@@ -8,6 +8,7 @@ from altair.utils.schemapi import debug_mode
 
 from ..errors import LatticeError
 from .between_models import BETWEEN_MODELS
+from .controls import CONTROLS
 from .exhibit import Exhibit, Section
 from .headline import CEILINGS, HEADLINE
 from .ladder import LADDER
@@ -17,8 +18,21 @@ from .readout import READOUT
 from .source import Source
 from .style import THEME
 from .turns import TURNS
+from .user_turns import USER_TURNS
 
-SECTIONS = (HEADLINE, CEILINGS, LADDER, BETWEEN_MODELS, COSINES, READOUT, STRUCTURE, GRID, TURNS)
+SECTIONS = (
+    HEADLINE,
+    CEILINGS,
+    LADDER,
+    BETWEEN_MODELS,
+    COSINES,
+    READOUT,
+    STRUCTURE,
+    GRID,
+    USER_TURNS,
+    CONTROLS,
+    TURNS,
+)
 
 
 @dataclass(frozen=True)

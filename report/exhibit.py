@@ -14,6 +14,8 @@ KEY = ", ".join(KEY_COLUMNS)
 PANEL = "target_model || ', ' || arm || ' arm' as panel"
 WITHIN_MODEL = "study = $study and source_model = target_model"
 PAIR = "source || ' → ' || target as pair"
+VALID = f"{WITHIN_MODEL} and status = 'fitted' and not is_control"
+CONDITION = "condition || if(is_replicate, ', seed ' || seed, '') as condition"
 DOUBTFUL = "coalesce(ceiling_low <= 0, false)"
 
 

@@ -1,46 +1,64 @@
 """The exhibits behind the answer, and the ceilings that they are shares of."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import altair as alt
 import polars as pl
 
-from .charts import RECOVERY, band, bar_line, intervals, panels, tips
-from .exhibit import DOUBTFUL, KEY, Exhibit, Section, ran
+from .charts import RECOVERY, band, bar_line, panels, tips, wide
+from .exhibit import CONDITION, DOUBTFUL, KEY, Exhibit, Section, ran
+from .findings import BAR
+from .forms import intervals
 from .style import BLUE, INK, ORANGE, SLATE, VERMILION, in_order, series
 
-_CHANGES = ("speaker", "framing", "both", "seed only")
-_CHANGE = """case pair_class when 'identity' then 'speaker' when 'crossed' then 'both'
+CHANGES = ("speaker", "framing", "both", "seed only")
+CHANGE = """case pair_class when 'identity' then 'speaker' when 'crossed' then 'both'
             when 'replicate' then 'seed only' else pair_class end as change"""
 _RUNGS = {"rung 4: means refitted": BLUE, "rung 9: a map learned on each side": ORANGE}
 
 
-def _draw_headline(rows: pl.DataFrame) -> Any:
-    order = [name for name in _CHANGES if name in rows["change"]]
-    title = "share of the ceiling recovered"
-    lines, points, placed = intervals(
-        rows, "change", order, _RUNGS, title, "pairs", "additive", domain=RECOVERY
-    )
-    figures = placed.mark_text(align="left", dx=8, color=SLATE).encode(
-        x=alt.datum(RECOVERY[1]), text=alt.Text("value:Q", format=".2f")
-    )
-    additive = placed.transform_filter("!datum.doubtful").mark_point(
-        shape="diamond", color=INK, strokeWidth=1
-    )
-    additive = additive.encode(x=alt.X("additive:Q", title=title), tooltip=tips(rows, "series", "additive"))
-    return panels(bar_line("x"), lines, points, additive, figures, width=370, height=band(44), columns=2)
+def by_change(
+    rows: pl.DataFrame,
+    rungs: Mapping[str, str],
+    title: str,
+    domain: tuple[float, float],
+    line_at: float,
+    *tooltips: str,
+) -> Any:
+    """An interval for each change and rung, with its number beside it, since the axis may not reach it."""
+    order = [name for name in CHANGES if name in rows["change"]]
+    *layers, placed = intervals(rows, "change", order, rungs, title, *tooltips, domain=domain)
+    numbers = placed.transform_filter("isValid(datum.value)").mark_text(align="left", dx=8, color=SLATE)
+    layers.append(numbers.encode(x=alt.XDatum(domain[1]), text=alt.Text("value:Q", format=".2f")))
+    if "additive" in rows.columns:
+        diamond = placed.transform_filter("!datum.doubtful").encode(x=alt.X("additive:Q", title=title))
+        layers.append(diamond.mark_point(shape="diamond", color=INK, strokeWidth=1.25, size=70))
+    height = band(16 * len(rungs) + 16)
+    return panels(bar_line("x", line_at), *layers, width=wide(rows), height=height, columns=2)
 
 
 def _draw_ceilings(rows: pl.DataFrame) -> Any:
     title = "ceiling (out-of-fold R²)"
     palette = series(rows["series"], "context arm", "prefix arm")
-    details = ("n", "status", "invalid_reason", "identity_r2", "null_high", "retrieval_1", "chance_1")
+    details = (
+        "n",
+        "status",
+        "invalid_reason",
+        "is_control",
+        "identity_r2",
+        "null_high",
+        "retrieval_1",
+        "chance_1",
+    )
     lines, points, placed = intervals(
         rows, "condition", in_order(rows["condition"]), palette, title, *details
     )
     null = placed.mark_tick(color=SLATE, size=7).encode(x=alt.X("null_high:Q", title=title))
     invalid = placed.transform_filter("datum.arm_invalid").encode(x=alt.X("at:Q", title=title))
-    invalid = invalid.transform_calculate(at="datum.value || 0")
+    invalid = invalid.transform_calculate(
+        at="datum.value || 0", word="datum.is_control ? 'control' : 'invalid'"
+    )
     cross = invalid.mark_point(shape="cross", angle=45, filled=True, size=90, color=VERMILION, opacity=1)
     return panels(
         bar_line("x", 0),
@@ -48,9 +66,9 @@ def _draw_ceilings(rows: pl.DataFrame) -> Any:
         lines,
         points,
         cross.encode(tooltip=tips(rows, "condition", "series", "value", *details)),
-        invalid.mark_text(align="left", dx=8, color=VERMILION, fontSize=10).encode(text=alt.value("invalid")),
-        width=370,
-        height=band(26),
+        invalid.mark_text(align="left", dx=8, color=VERMILION, fontSize=10).encode(text="word:N"),
+        width=wide(rows),
+        height=band(15 * max(2, len(palette))),
         columns=2,
     )
 
@@ -67,11 +85,12 @@ HEADLINE = Section(
             "headline",
             "Recovery into assistant_chat, by what was changed",
             "Dots are medians over pairs, lines 95% intervals, and the dashed line the 90% bar. A diamond is "
-            "what changing both would recover if the two losses added. Grey rows have a ceiling that may be "
-            "zero. A value beyond the axis sits at its edge; the number beside it is exact.",
+            "what changing both would recover if the two losses added. Faint rows have a ceiling that may be "
+            "zero. A value beyond the axis sits at its edge; the number beside it is exact. "
+            "A model and arm with no informative pair has no panel.",
             f"""
             select {KEY}, model || ', ' || arm || ' arm' as panel, pairs,
-                {_CHANGE},
+                {CHANGE},
                 unnest({list(_RUNGS)}) as series,
                 unnest([recovery_4, recovery_9]) as value,
                 unnest([recovery_4_low, recovery_9_low]) as low,
@@ -79,7 +98,9 @@ HEADLINE = Section(
                 unnest([additive_4, additive_9]) as additive,
                 not ceilings_clear_zero and recovery_4_low is not null as doubtful
             from headline where study = $study""",
-            _draw_headline,
+            lambda rows: by_change(
+                rows, _RUNGS, "share of the ceiling recovered", RECOVERY, BAR, "pairs", "additive"
+            ),
         ),
         Exhibit(
             "headline_groups",
@@ -87,11 +108,11 @@ HEADLINE = Section(
             "Groups that differ much in rows, turn length or capped turns differ in more than their name.",
             f"""
             select {KEY}, model, arm,
-                {_CHANGE},
+                {CHANGE},
                 pairs, min_n as "fewest rows", max_n as "most rows", ceiling as "median ceiling",
                 round(median_turn_tokens)::int as "median turn, tokens", capped_share as "share capped"
             from headline where study = $study
-            order by model, arm, list_position({list(_CHANGES)}, change)""",
+            order by model, arm, list_position({list(CHANGES)}, change)""",
         ),
     ],
 )
@@ -106,16 +127,17 @@ CEILINGS = Section(
         Exhibit(
             "ceilings",
             "Each cell's ceiling",
-            "Lines are 95% intervals, grey where they reach zero. A tick is the 97.5th percentile with the "
+            "Lines are 95% intervals, faint where they reach zero. A tick is the 97.5th percentile with the "
             "targets shuffled. A cross marks an invalid arm, whose input holds its target or whose target is "
-            "constant: it is left out of every verdict.",
+            "constant: it is left out of every verdict, and a control is so on purpose.",
             f"""
             select {KEY}, model as panel, arm || ' arm' as series,
-                condition || if(seed = min(seed) over (partition by model, condition), '', ', seed ' || seed)
-                    || if(is_control, ' (control)', '') as condition,
+                {CONDITION}, fits.is_control,
                 ceiling as value, ceiling_low as low, ceiling_high as high, {DOUBTFUL} as doubtful,
                 n, status, arm_invalid, invalid_reason, identity_r2, null_high, retrieval_1, chance_1
-            from cell_digest where study = $study and (ceiling is not null or arm_invalid)""",
+            from cell_digest as fits join cells using (study, model, condition, seed)
+            where study = $study and (ceiling is not null or arm_invalid)
+                and coalesce(list_contains(arms, arm), true)  -- the floor has a figure of its own""",
             _draw_ceilings,
         ),
     ],

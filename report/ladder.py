@@ -5,8 +5,9 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from .charts import RECOVERY, ROWS, against, bar_line, clamped, mark, panels, tallies, tips
+from .charts import BETWEEN, RECOVERY, ROWS, mark, panels, tips
 from .exhibit import DOUBTFUL, KEY, PAIR, PANEL, WITHIN_MODEL, Exhibit, Section, ran
+from .forms import against, curves, tallies
 from .style import (
     BLUE,
     FAINT,
@@ -66,28 +67,19 @@ def squares(rows: pl.DataFrame, x: Any, y: Any) -> list[Any]:
 
 def _draw_heat_map(rows: pl.DataFrame) -> Any:
     conditions = in_order([*rows["source"], *rows["target"]])
-    scale, step = alt.Scale(domain=conditions), alt.Step(max(18, min(40, 380 // len(conditions))))
+    scale, step = alt.Scale(domain=conditions), alt.Step(max(19, min(40, 400 // len(conditions))))
     x = alt.X("target:N", title="target: whose turns are predicted", scale=scale)
     y = alt.Y("source:N", title="source: whose map is used", scale=scale)
-    lines = {"grid": True, "tickBand": "extent"}
-    layers = squares(rows, x.axis(labelAngle=-55, **lines), y.axis(**lines))
+    layers = squares(rows, x.axis(labelAngle=-55, **BETWEEN), y.axis(**BETWEEN))
     return panels(*layers, width=step, height=step, columns=2)
 
 
 def _draw_curves(rows: pl.DataFrame) -> Any:
-    scale = clamped(RECOVERY)
-    rung = alt.X("ladder_rung:O", title="rung", axis=alt.Axis(labelAngle=0))
-    base = mark().encode(x=rung, color=colours("arm", series(rows["arm"], "context arm", "prefix arm")))
-    null = base.mark_area(opacity=0.16).encode(
-        y=alt.Y("null_high:Q", title="median recovery", scale=scale), y2=alt.datum(RECOVERY[0])
-    )
-    curve = base.mark_line(point=alt.OverlayMarkDef(size=24), strokeWidth=1.75).encode(
-        y=alt.Y("recovery:Q", title="median recovery", scale=scale),
-        tooltip=tips(rows, "pair_class", "arm", "ladder_rung", "pairs", "recovery", "null_high"),
-    )
-    width = min(240, 800 // rows["pair_class"].n_unique())
-    layers = alt.layer(null, bar_line("y"), curve, data=alt.NamedData(ROWS))
-    return layers.properties(width=width, height=160).facet(
+    colour = colours("arm", series(rows["arm"], "context arm", "prefix arm"))
+    drawn = curves(rows, alt.X("ladder_rung:O", title="rung"), colour, "pair_class", "arm", "ladder_rung")
+    width = min(240, 810 // rows["pair_class"].n_unique())
+    layers = alt.layer(*drawn, data=alt.NamedData(ROWS))
+    return layers.properties(width=width, height=180).facet(
         row=alt.Row("model:N", title=None),
         column=alt.Column("pair_class:N", title=None, sort=list(PAIR_CLASSES)),
         spacing=14,
@@ -105,7 +97,7 @@ LADDER = Section(
         Exhibit(
             "rung_heat_map",
             "The rung that reconciles each pair",
-            "Read a row's map carried to a column's turns. Darker blue needed less correction; orange was "
+            "A row's map is carried to a column's turns. Darker blue needed less correction; orange was "
             "reconciled by none. A star marks a rung that does no better than a shuffled source map. Empty "
             "squares were not compared.",
             f"""
@@ -131,7 +123,8 @@ LADDER = Section(
             "Recovery up the ladder, over its null",
             "Lines are medians over informative pairs, less those whose ceiling may be zero. Shading reaches "
             "the median of what a shuffled source map earns: its 97.5th percentile on the first fold, as a "
-            "share of the ceiling. A line inside its shading shows the correction's capacity, not transfer.",
+            "share of the ceiling. A line inside its shading shows the correction's capacity, not transfer. "
+            "Values beyond the axis sit at its edge.",
             f"""
             select {KEY}, target_model as model, arm || ' arm' as arm,
                 pair_digest.pair_class, ladder_rung, count(*) as pairs,

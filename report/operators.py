@@ -5,11 +5,10 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from .charts import RECOVERY, against, bar_line, clamped, mark, panels, tallies, tips
-from .exhibit import KEY, PAIR, PANEL, WITHIN_MODEL, Exhibit, Section, ran
+from .charts import QUARTER_WIDTH, mark, panels
+from .exhibit import KEY, PAIR, PANEL, VALID, WITHIN_MODEL, Exhibit, Section, ran
+from .forms import against, curves, strips, tallies
 from .style import BLUE, GREEN, GREY, ORANGE, PAIR_CLASSES, PALE_BLUE, PALE_GREY, SKY, VERMILION, colours
-
-VALID = f"{WITHIN_MODEL} and status = 'fitted' and not is_control"
 
 _MAP_CLASSES = {
     "translation": BLUE,
@@ -20,6 +19,7 @@ _MAP_CLASSES = {
     "full": VERMILION,
     "nothing predicts": PALE_GREY,
 }
+_RANKS = {"the correction C": BLUE, "M − I": GREY}
 
 
 def _draw_cosines(rows: pl.DataFrame) -> Any:
@@ -31,20 +31,16 @@ def _draw_cosines(rows: pl.DataFrame) -> Any:
     return against(rows, x, y, *details, domain=(lowest, 1), under=[null])
 
 
+def _draw_ranks(rows: pl.DataFrame) -> Any:
+    x = alt.X("value:Q", title="effective rank", scale=alt.Scale(type="symlog", padding=8))
+    return strips(rows, _RANKS, x.axis(values=[1, 3, 10, 30, 100, 300, 1000, 3000]), "weakest_class")
+
+
 def _draw_sweep(rows: pl.DataFrame) -> Any:
-    title, scale = "median recovery", clamped(RECOVERY)
-    base = mark().encode(
-        x=alt.X("rank:O", title="rank of the correction", axis=alt.Axis(labelAngle=0)),
-        color=colours("side", {"context side": BLUE, "answer side": ORANGE}),
-    )
-    null = base.mark_area(opacity=0.16).encode(
-        y=alt.Y("null_high:Q", title=title, scale=scale), y2=alt.datum(RECOVERY[0])
-    )
-    curve = base.mark_line(point=alt.OverlayMarkDef(size=24), strokeWidth=1.75).encode(
-        y=alt.Y("recovery:Q", title=title, scale=scale),
-        tooltip=tips(rows, "side", "rank", "pairs", "pairs_reaching_bar", "recovery", "null_high"),
-    )
-    return panels(null, bar_line("y"), curve, width=200, height=180)
+    colour = colours("side", {"context side": BLUE, "answer side": ORANGE})
+    x = alt.X("rank:O", title="rank of the correction")
+    layers = curves(rows, x, colour, "side", "rank", "pairs_reaching_bar")
+    return panels(*layers, width=QUARTER_WIDTH, height=180)
 
 
 COSINES = Section(
@@ -107,17 +103,13 @@ STRUCTURE = Section(
             "effective_rank",
             "Effective rank of the change",
             "A dot is a valid pair. The correction C is what remains beyond a scaled identity. Ridge "
-            "shrinkage pushes the rank of M − I towards full whatever the truth, so read the vertical axis.",
+            "shrinkage pushes the rank of M − I towards full whatever the truth, so read the blue dots.",
             f"""
             select {KEY}, {PANEL}, {PAIR},
-                pair_class, n, weakest_class, difference_erank, correction_erank
+                pair_class, n, weakest_class,
+                correction_erank as "the correction C", difference_erank as "M − I"
             from structure_digest where {VALID}""",
-            lambda rows: against(
-                rows,
-                ("difference_erank", "effective rank of M − I"),
-                ("correction_erank", "effective rank of C"),
-                *("pair", "pair_class", "n", "weakest_class"),
-            ),
+            _draw_ranks,
             ran("structure"),
         ),
         Exhibit(

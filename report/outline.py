@@ -6,12 +6,14 @@ from typing import Any
 
 import polars as pl
 
+from ..sql.withholding import TEXTLESS_RUN
 from .source import Source
 
 KEY_COLUMNS = ("settings_id", "layer", "target_slot", "basis", "subset")
 
 _PLANNED = """select distinct settings_id, layer, target_slot, basis, subset, battery, arm,
-        coalesce(variant, 'main') as variant, lambda_low, lambda_high, lambda_count, fit_settings.rows
+        coalesce(variant, 'main') as variant, lambda_low, lambda_high, lambda_count,
+        source_rows, fit_settings.rows
     from units left join fit_settings using (study, settings_id) where study = $study"""
 _CELLS = "from cells where study = $study order by model, condition, seed"
 
@@ -38,13 +40,27 @@ class Outline:
     models: list[str]
     arms: list[str]
 
-    def has(self, column: str, *values: str) -> bool:
+    def has(self, column: str, *values: object) -> bool:
         """Whether some planned unit or cell has one of the values in that column."""
         rows = self.planned if column in self.planned.columns else self.cells
         return not set(values).isdisjoint(rows[column])
 
     def count(self, *columns: str) -> int:
         return self.planned.n_unique(columns)
+
+    @property
+    def has_bridges(self) -> bool:
+        return self.has("battery", "ladder") and self.cells["bridge"].is_not_null().any()
+
+    @property
+    def is_about_users(self) -> bool:
+        """Whether it compares users' turns, and has no condition that could feed the headline."""
+        speakers = set(self.cells.filter(~pl.col("is_user"))["condition"])
+        return self.has("battery", "provenance") and speakers <= {"assistant_chat"}
+
+    @property
+    def has_text(self) -> bool:
+        return self.has_turns and not self.run["run_id"].startswith(TEXTLESS_RUN)
 
     @property
     def has_turns(self) -> bool:
@@ -61,7 +77,7 @@ def read_outline(source: Source) -> Outline:
         planned,
         _readings(planned, [*targets, "turn_end", "turn_mean"]) or [Reading({}, "nothing fitted")],
         preferring(["instruct"], cells["model"]),
-        preferring(["context", "prefix"], planned["arm"]),
+        preferring(["context", "prefix"], planned.filter(pl.col("battery") != "cell")["arm"]),
     )
 
 
@@ -75,15 +91,21 @@ def _place(name: str, order: Sequence[str]) -> int:
 
 
 def _readings(planned: pl.DataFrame, targets: Sequence[str]) -> list[Reading]:
-    found = planned.group_by(*KEY_COLUMNS, "variant").agg(has_pairs=(pl.col("battery") != "cell").any())
+    found = planned.group_by(*KEY_COLUMNS, "variant").agg("battery")
     layers = sorted(set(found["layer"]))
+
+    def is_shown_elsewhere(row: dict[str, Any]) -> bool:
+        """The floor and the rule-outs have figures of their own, beside what they are compared with."""
+        is_floor = row["target_slot"].startswith("first_") and row["target_slot"] not in targets
+        return (set(row["battery"]) == {"cell"} and is_floor) or (
+            set(row["battery"]) == {"cell", "provenance"} and row["subset"] != "all"
+        )
 
     def order(row: dict[str, Any]) -> tuple[Any, ...]:
         return (
-            not row["has_pairs"],
             (row["variant"] != "main", row["variant"]),
             (row["subset"] != "all", row["subset"]),
-            row["basis"] != "ambient",
+            ("ladder" not in row["battery"], row["basis"] != "ambient"),
             (_place(row["target_slot"], targets), row["target_slot"]),
             (row["layer"] != layers[len(layers) // 2], row["layer"]),
             row["settings_id"],
@@ -92,6 +114,7 @@ def _readings(planned: pl.DataFrame, targets: Sequence[str]) -> list[Reading]:
     return [
         Reading({name: row[name] for name in KEY_COLUMNS}, _label(row))
         for row in sorted(found.iter_rows(named=True), key=order)
+        if not is_shown_elsewhere(row)
     ]
 
 

@@ -4,6 +4,7 @@
   const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
   const figures = await new Response(unpacked).json();
   const menu = document.getElementById("reading");
+  const logLevel = 1; // errors only: Vega warns of every layer that happens to have no rows
   const drawn = new Map();
   const chosen = () => Number(menu?.value ?? 0);
 
@@ -14,7 +15,7 @@
     const rows = part.rows.map((row) => Object.fromEntries(part.columns.map((name, at) => [name, row[at]])));
     drawn.get(element)?.result.finalize();
     element.style.minHeight = `${element.offsetHeight}px`; // so that the page does not jump
-    const result = await vegaEmbed(element, { ...spec, datasets: { rows } }, { renderer: "svg", actions: false });
+    const result = await vegaEmbed(element, { ...spec, datasets: { rows } }, { renderer: "svg", actions: false, logLevel });
     element.style.minHeight = "";
     drawn.set(element, { part, result });
   }

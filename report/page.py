@@ -6,17 +6,19 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import polars as pl
 
 from ..errors import LatticeError
 from ..hashing import digest
 from ..sql.lake import Snapshot
 from ..storage.folder import check_lake, write_whole
-from . import vega
-from .answer import QUERIES, answers
+from . import user_answer, vega
+from .answer import QUERIES, QUESTION, answers
 from .contents import Filled, fill_sections
 from .exhibit import as_typed
 from .outline import read_outline
@@ -48,8 +50,10 @@ def write_report(
         quality = read_quality(source, outline)
         said = answers(source, outline, is_blocked=bool(quality.failed(blocking=True)))
         sections = fill_sections(source, outline)
-        samples = source.rows(SAMPLES).to_dicts() if outline.has_turns else []
+        samples = source.rows(SAMPLES).to_dicts() if outline.has_text else []
 
+    folder = folder or root / "reports" / _safe_name(study)
+    data_docs = root / "data_docs" / "index.html"
     figures = [one for _, exhibits in sections for one in exhibits if one.spec]
     scripts = [vega.script()] * bool(figures) + [(_HERE / "page.js").read_text("utf-8")]
     page = _template().render(
@@ -58,8 +62,10 @@ def write_report(
         run=outline.run,
         models=json.loads(outline.run["models"] or "{}"),
         quality=quality,
+        data_docs=data_docs.is_file() and folder.parent == root / "reports" and "../../data_docs/index.html",
         answers=said,
-        answer_sql=as_typed(";\n\n".join(QUERIES), study),
+        question=user_answer.QUESTION if outline.is_about_users else QUESTION,
+        answer_sql=as_typed(user_answer.QUERY if outline.is_about_users else ";\n\n".join(QUERIES), study),
         sections=sections,
         samples={
             kind: [row for row in samples if row["is_kept"] == (kind == "Kept")][:_SAMPLES_OF_EACH_KIND]
@@ -69,7 +75,6 @@ def write_report(
         scripts=scripts,
         script_hashes=[_base64(hashlib.sha256(script.encode()).digest()) for script in scripts],
     )
-    folder = folder or root / "reports" / _safe_name(study)
     folder.mkdir(parents=True, exist_ok=True)
     write_whole(folder / "report.html", page.encode())
     for suffix in formats:
@@ -83,6 +88,7 @@ def _safe_name(study: str) -> str:
     return study if plain == study else f"{plain or 'study'}-{digest(study)[:8]}"
 
 
+@cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE),
@@ -91,15 +97,23 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"cell": _cell, "as_typed": as_typed}
+    environment.filters |= {
+        "cell": _cell,
+        "as_typed": as_typed,
+        "without_empty_columns": _without_empty_columns,
+    }
     return environment.get_template("page.jinja")
+
+
+def _without_empty_columns(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.drop(column.name for column in rows if column.null_count() == len(rows))
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int | float):
-        return f"{value:,}" if isinstance(value, int) else f"{value:z.2f}"
+        return f"{value:,}" if isinstance(value, int) else f"{value:z.2f}".replace("-", "−")
     return "–" if value is None else str(value)
 
 

@@ -5,15 +5,15 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from .charts import band, bar_line, count_grid, mark, panels, tallies, tips
-from .exhibit import KEY, PANEL, WITHIN_MODEL, Exhibit, Section, ran
-from .operators import VALID
-from .style import BLUE, GREEN, ORANGE, PALE_GREY, SLATE, VERMILION, colours
+from .charts import band, bar_line, mark, panels, tips, wide
+from .exhibit import KEY, PANEL, VALID, WITHIN_MODEL, Exhibit, Section, ran
+from .forms import count_grid, tallies
+from .style import BLUE, GREEN, ORANGE, PALE_GREY, PURPLE, SLATE, colours
 
 _VERDICTS = {
     "shared readout supported": BLUE,
     "readout changed": ORANGE,
-    "transfer map insufficient": VERMILION,
+    "transfer map insufficient": PURPLE,
     "free map uninformative": PALE_GREY,
 }
 _INVERSES = {"ridge": BLUE, "effective rank": ORANGE, "best truncation": GREEN}
@@ -21,10 +21,9 @@ _BANDS = ("all", "<32", "32-127", "128-511", ">=512")
 
 
 def _draw_calibration(rows: pl.DataFrame) -> Any:
-    bands = [name for name in _BANDS if name in rows["k_band"]]
     placed = mark().encode(
         x=alt.X("supported_share:Q", title="share found to share a readout", scale=alt.Scale(domain=[0, 1])),
-        y=alt.Y("k_band:N", title="basis size", scale=alt.Scale(domain=bands)),
+        y=alt.Y("k_band:N", title="basis size", sort=list(_BANDS)),
         yOffset=alt.YOffset("inverse:N", scale=alt.Scale(domain=list(_INVERSES))),
         tooltip=tips(rows, "inverse", "k_band", "supported", "pairs", "free_map_uninformative"),
     )
@@ -33,7 +32,7 @@ def _draw_calibration(rows: pl.DataFrame) -> Any:
         bar_line("x", 0.5),
         placed.mark_bar().encode(color=colours("inverse", _INVERSES)),
         counts.mark_text(align="left", dx=5, color=SLATE).encode(text="count:N"),
-        width=370,
+        width=wide(rows),
         height=band(56),
         columns=2,
     )

@@ -8,16 +8,16 @@ import altair as alt
 from .outline import preferring
 
 BLUE, SKY, GREEN, ORANGE = "#0072B2", "#56B4E9", "#009E73", "#E69F00"
-VERMILION, PURPLE, YELLOW = "#D55E00", "#CC79A7", "#F0E442"
+VERMILION, PURPLE, DARK_YELLOW = "#D55E00", "#CC79A7", "#B8AD1C"
 PALE_BLUE, PALE_PURPLE = "#C4E4F7", "#EBCADC"
 INK, SLATE, GREY, PALE_GREY, FAINT = "#1F2933", "#52606D", "#9AA5B1", "#D5DADF", "#F1F3F5"
-SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, INK, YELLOW)
+SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, INK, DARK_YELLOW)
 
 PAIR_CLASSES = dict(
     zip(
         (
             *("identity", "framing", "crossed", "user_framing"),
-            *("provenance", "identity_vs_user", "replicate", "cross_model"),
+            *("provenance", "identity_vs_user", "replicate", "bridge"),
         ),
         SERIES,
         strict=True,
@@ -37,7 +37,7 @@ THEME = {
     | {"titleFontWeight": "normal", "gridColor": FAINT, "domainColor": PALE_GREY, "tickColor": PALE_GREY}
     | {"labelLimit": 220, "titlePadding": 8},
     "axisDiscrete": {"ticks": False, "domain": False, "labelPadding": 6},
-    "axisQuantitative": {"tickCount": 5},
+    "axisQuantitative": {"tickCount": 4, "grid": True},
     "header": {"labelColor": INK, "labelFontSize": 12, "labelFontWeight": "bold", "labelPadding": 6},
     "legend": _LABELS | {"orient": "top", "labelFontSize": 12, "labelLimit": 300, "columnPadding": 16},
     "text": {"fontSize": 11, "color": INK},

@@ -5,12 +5,12 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from .charts import mark, panels, tips
-from .exhibit import Exhibit, Section
-from .style import BLUE, INK, ORANGE, PALE_GREY, PURPLE, VERMILION, colours, in_order
+from .charts import mark, panels, tips, wide
+from .exhibit import CONDITION, Exhibit, Section
+from .style import INK, ORANGE, PALE_BLUE, PALE_GREY, PURPLE, VERMILION, colours, in_order
 
 _FATES = {
-    "kept": BLUE,
+    "kept": PALE_BLUE,
     "rejected": ORANGE,
     "no_verdict": VERMILION,
     "set_aside": PURPLE,
@@ -22,7 +22,7 @@ SAMPLES = """select status = 'kept' as is_kept, status, cell, conversation_id, s
         u2[:400] || if(len(u2) > 400, ' …', '') as u2, turn[:600] || if(len(turn) > 600, ' …', '') as turn,
         turn_source = 'reply' as is_reply
     from turns
-    where study = $study and turn is not null and status <> 'not_judged'
+    where study = $study and turn is not null and status not in ('not_generated', 'not_judged')
     qualify row_number() over (partition by is_kept, cell order by md5(cell || conversation_id), seed) = 1
     order by md5(cell)"""
 
@@ -42,7 +42,7 @@ def _draw_yields(rows: pl.DataFrame) -> Any:
         tooltip=tips(rows, "condition", "judge", *_FATES, "refusals", "capped_share", "median_turn_tokens"),
     )
     floor = mark().mark_rule(color=INK, strokeDash=[4, 3]).encode(x=alt.X("max(yield_floor):Q", title=title))
-    return panels(bars, floor, width=370, height=alt.Step(18), columns=2)
+    return panels(bars, floor, width=wide(rows), height=alt.Step(18), columns=2)
 
 
 TURNS = Section(
@@ -56,14 +56,26 @@ TURNS = Section(
             "Turns kept in each cell",
             "The dashed line is the study's yield floor. A cell far below it is fitted on a selected few of "
             "its turns. Real users' turns are not judged.",
-            """
-            select model as panel,
-                condition || if(seed = min(seed) over (partition by model, condition), '', ', seed ' || seed)
-                    as condition,
+            f"""
+            select model as panel, {CONDITION},
                 judge, planned, kept, rejected, no_verdict, set_aside, pending, refusals, capped_share,
                 median_turn_tokens, yield_floor
-            from yields where study = $study and planned > 0""",
+            from yields join cells using (study, model, condition, seed)
+            where study = $study and planned > 0""",
             _draw_yields,
+        ),
+        Exhibit(
+            "language",
+            "Kept turns with Chinese, Japanese or Korean characters",
+            "A model that drifts out of the corpus's language adds variance that no framing explains. "
+            "Unprompted turns follow no such character. The view language_audit has each cell.",
+            """
+            select model, sum(kept)::bigint as "kept turns", sum(cjk_turns)::bigint as "with them",
+                sum(unprompted_cjk_turns)::bigint as unprompted,
+                arg_max(condition, cjk_share) filter (cjk_turns > 0) as "most often in",
+                max(cjk_share) filter (cjk_turns > 0) as "share there"
+            from language_audit where study = $study and kept > 0 group by model order by model""",
+            applies=lambda outline: outline.has_text,
         ),
         Exhibit(
             "corpus",

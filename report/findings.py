@@ -1,0 +1,96 @@
+"""What the headline's intervals allow us to say of one kind of change."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import polars as pl
+
+BAR = 0.9
+CHANGES = {"identity": "another speaker", "framing": "another framing", "crossed": "a change of both"}
+
+Verdict = Literal["carries over", "falls short", "cannot say"]
+
+_WHY_LEFT_OUT = {
+    "invalid_arm": "an arm is invalid, so its fit does not measure prediction",
+    "too_few_rows": "too few conversations were kept in both conditions",
+    "no_ceiling": "assistant_chat's own map predicts nothing, so there is nothing to recover",
+}
+_AT_RUNG_9: dict[Verdict, str] = {
+    "carries over": "Maps learned on both sides reach the bar, which fits a change of coordinates but does "
+    "not prove one.",
+    "falls short": "Maps learned on both sides stay under the bar.",
+    "cannot say": "Maps learned on both sides may or may not reach the bar.",
+}
+
+
+@dataclass(frozen=True)
+class Recovery:
+    value: float
+    low: float | None
+    high: float | None
+
+    @classmethod
+    def of(cls, row: dict[str, Any], rung: int) -> "Recovery":
+        return cls(*(row[f"recovery_{rung}{end}"] for end in ("", "_low", "_high")))
+
+    @property
+    def verdict(self) -> Verdict:
+        low, high = (self.value if end is None else end for end in (self.low, self.high))
+        return "carries over" if low >= BAR else "falls short" if high < BAR else "cannot say"
+
+    @property
+    def share(self) -> str:
+        return _percent(self.value)
+
+    @property
+    def interval(self) -> str:
+        return (
+            "" if self.low is None or self.high is None else f"{_percent(self.low)} to {_percent(self.high)}"
+        )
+
+    def __str__(self) -> str:
+        return f"{self.share} ({self.interval})" if self.interval else self.share
+
+
+@dataclass(frozen=True)
+class Finding:
+    change: str
+    verdict: Verdict
+    remark: str
+    row: dict[str, Any] | None = None  # of `headline`, where its figures mean something
+
+    def at(self, rung: int) -> Recovery:
+        return Recovery.of(self.row or {}, rung)
+
+
+def is_meaningful(row: dict[str, Any]) -> bool:
+    """Without a bootstrap, no ceiling is known to clear zero and none is known not to."""
+    is_defined = row["recovery_4"] is not None and row["recovery_9"] is not None
+    return is_defined and (row["ceilings_clear_zero"] or row["recovery_4_low"] is None)
+
+
+def find(pair_class: str, headline: pl.DataFrame, left_out: pl.DataFrame) -> Finding:
+    """From the rows of one reading, model and arm. Rung 4 decides, since it learns nothing but means."""
+    change = CHANGES[pair_class]
+    rows = headline.filter(pair_class=pair_class).to_dicts()
+    if not rows:
+        statuses = set(left_out.filter(pair_class=pair_class)["status"])
+        reasons = [why for status, why in _WHY_LEFT_OUT.items() if status in statuses]
+        why = "; ".join(reasons) or "no such pair into assistant_chat was fitted"
+        return Finding(change, "cannot say", f"Not measured: {why}.")
+    row = rows[0]
+    if not is_meaningful(row):
+        why = f"assistant_chat's own R², {row['ceiling']:.2f}, may be zero"
+        return Finding(change, "cannot say", f"A share means nothing here: {why}.")
+    verdict, learned = Recovery.of(row, 4).verdict, _AT_RUNG_9[Recovery.of(row, 9).verdict]
+    remark = {
+        "carries over": "Refitting the means is enough.",
+        "falls short": f"Refitting the means is not enough. {learned}",
+        "cannot say": f"The interval spans the {BAR:.0%} bar. {learned}",
+    }[verdict]
+    return Finding(change, verdict, remark, row)
+
+
+def _percent(share: float) -> str:
+    # A figure beside the bar must not round onto it.
+    return format(share, ".1%" if round(share, 2) == BAR else "z.0%").replace("-", "−")

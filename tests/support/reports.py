@@ -1,0 +1,60 @@
+"""Seeded lakes with intervals, and reading a report's words and figures without a browser."""
+
+import base64
+import gzip
+import html
+import json
+import re
+
+import polars as pl
+
+from speaker_lattice.storage.catalogue import TABLES
+from speaker_lattice.storage.writer import open_writer
+
+SOURCES = {"identity": "wren_chat", "framing": "assistant_plain", "crossed": "wren_plain"}
+# Markup, a formula, and the quotes that would end a string in SQL or in a Vega expression.
+ATTACK = """</script><script>hit=1</script>=cmd()'"../x"""
+
+
+def spread(value, width):
+    """41 draws, evenly spaced, whose 95% interval is value ± width."""
+    return [value + width * step / 19 for step in range(-20, 21)]
+
+
+def pair(pair_class, rung_4, rung_9, width=0.02, **columns):
+    """A ladder unit into assistant_chat with these recoveries, each ± width, of a ceiling of 0.5."""
+    unit = {"source": SOURCES[pair_class], "ceiling": 0.5, "ceiling_draws": spread(0.5, 0)}
+    for rung in range(1, 10):
+        recovery = rung_9 if rung == 9 else rung_4 if rung >= 4 else 0.0
+        unit |= {f"r2_{rung}": recovery / 2, f"r2_draws_{rung}": spread(recovery / 2, width / 2)}
+    return unit | columns
+
+
+def append(root, **rows_by_table):
+    with open_writer(root) as writer:
+        for name, rows in rows_by_table.items():
+            writer.append(TABLES[name], TABLES[name].from_rows(rows))
+
+
+def words(markup):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
+
+
+class Page:
+    def __init__(self, path):
+        self.path, self.markup = path, path.read_text("utf-8")
+        self.body = self.markup.partition("<body>")[2].partition("<script")[0]
+        self.text = words(self.body)
+        self.sections = self.all(r'<section id="(\w+)"')
+        self.verdicts = self.all("<h1>(.*?)</h1>")
+        opening = self.body.partition("</section>")[0]
+        self.answers = [words("<" + part) for part in opening.split('<div class="answer"')[1:]]
+        packed = re.search(r'id="figures">(.*?)<', self.markup)[1]
+        self.figures = json.loads(gzip.decompress(base64.b64decode(packed)))
+
+    def all(self, pattern):
+        return [words(found) for found in re.findall(pattern, self.body, re.DOTALL)]
+
+    def rows(self, figure, reading=0):
+        (part,) = [part for part in self.figures[figure]["parts"] if reading in part["readings"]]
+        return pl.DataFrame(part["rows"], schema=part["columns"], orient="row", infer_schema_length=None)
