@@ -49,7 +49,7 @@ def test_names_and_turns_stay_text(opened):
     tab, faults = opened
     assert tab.title().startswith(ATTACK)
     assert tab.locator("blockquote").all_inner_texts() == [f"kept {ATTACK}", f"dropped {ATTACK}"]
-    tab.locator("[data-figure=rung_heat_map] .mark-rect path").first.hover(position={"x": 4, "y": 4})
+    tab.locator("[data-figure=rung_heat_map] .role-mark text").first.hover()
     assert f"{ATTACK}_chat" in tab.inner_text("#vg-tooltip-element")
     assert tab.evaluate("[window.hit, document.scripts.length]") == [None, 3]
     assert faults == []

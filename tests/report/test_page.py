@@ -46,7 +46,7 @@ def test_the_sql_on_the_page_gives_the_figure(everything, whole_page):
     rows = Lake(everything).sql(html.unescape(re.search("<pre>(.*?)</pre>", figure, re.DOTALL)[1]))
     shown = rows.filter(settings_id="s", basis="ambient").select("panel", "source", "sign")
     assert sorted(shown.rows()) == sorted(whole_page.rows("rung_heat_map").select(shown.columns).rows())
-    assert len(shown) == 4
+    assert len(shown) == 5
 
 
 def test_names_stay_text_in_an_exported_svg(whole_page):
