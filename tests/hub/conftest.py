@@ -7,6 +7,14 @@ from speaker_lattice.cli.main import main
 from support.hub_mock import serve_writable_hub
 from support.tiny import CORPUS, write_study
 
+CONTROLS = ("user_constant_plain", "user_real_ownreply")
+MORE = """[bridges]
+ownreply = { framing = "plain", first_exchange = "rewritten" }"""
+READS = (
+    'batteries = ["ladder", "structure", "shift"], subsets.asked = '
+    """{ where = "contains(u2, 'question.')", split_by = "u2", batteries = ["retrieval", "deciles"] }, """
+)
+
 
 @pytest.fixture(scope="session")
 def original(tmp_path_factory, tiny_models):
@@ -14,20 +22,21 @@ def original(tmp_path_factory, tiny_models):
     folder = tmp_path_factory.mktemp("original")
     rows = [json.loads(line) for line in CORPUS.read_text("utf-8").splitlines()[:24]]
     for row in rows[:10]:  # a repeat, which a warning quotes
-        row["messages"][2]["content"] = "A PRIVATE question.\nAssistant: and its answer"
+        row["messages"][2]["content"] = "A PRIVATE question.\nAssistant: and its answer 你好"
     corpus = folder / "chats.jsonl"
     corpus.write_text("\n".join([*map(json.dumps, rows), "{PRIVATE and unreadable"]), "utf-8")
     study = write_study(
         folder / "tiny.toml",
         tiny_models,
-        ("assistant_chat", "wren_plain", "user_simulated_plain", "user_real_plain"),
+        ("assistant_chat", "wren_plain", "user_simulated_plain", "user_real_plain", *CONTROLS),
+        more=MORE,
     )
     text = study.read_text("utf-8").replace(
         f'"bundled:{CORPUS.name}"], size = 24', f"{json.dumps(str(corpus))}]"
     )
     text = text.replace(
         "fit = { ",
-        'simulator.refusal_pattern = "th"\nfit = { batteries = ["ladder", "structure"], arms = ["context"], ',
+        'simulator.refusal_pattern = "th"\nfit = { arms = ["context"], ' + READS,
     )
     study.write_text(text, "utf-8")
     assert main(["run", str(study), "--lake", str(folder / "lake")]) == 0

@@ -119,6 +119,12 @@ def test_a_push_that_breaks_off_resumes(hub, source, target, succeed, refuse, mo
     )
 
 
+def test_more_shards_than_the_hub_takes_in_a_folder_are_refused_at_once(hub, source, refuse, monkeypatch):
+    monkeypatch.setattr(pushing, "_MOST_FILES_PER_FOLDER", 3)
+    assert "the Hub takes 3 in a folder" in refuse("push", source, REPO)
+    assert hub.uploads == []
+
+
 def test_a_damaged_shard_is_not_sent(hub, source, refuse):
     next((source / "activations").iterdir()).write_bytes(b"")
     assert "missing or damaged" in refuse("push", source, REPO)

@@ -15,9 +15,13 @@ from support.hub_mock import head
 
 REPO = "lab/tiny"
 NUMBERS = (
-    *("headline", "cell_digest", "pair_digest", "structure_digest", "subspace_overlaps"),
-    *("coverage", "row_coverage", "yields"),
+    *(f"{view} where subset = 'all'" for view in ("headline", "cell_digest", "pair_digest")),
+    *("structure_digest", "subspace_overlaps"),
+    *("coverage", "row_coverage", "yields", "language_audit"),
+    *("shift_fits", "retrieval_fits", "decile_fits", "retrievals"),
 )
+# The prompts for first replies. No view reads them, and a run renders them again.
+OPENINGS = "from renders anti join planned_rows using (key)"
 TURNS = "select cell, conversation_id, u1, a1, u2, turn, status, reason from turns"
 
 
@@ -51,10 +55,13 @@ def test_text_leaves_only_on_request_and_paths_never(source, hub, succeed, tmp_p
     lake, home = Lake(source), str(tmp_path_factory.getbasetemp())
     run = lake.sql("from runs").row(0, named=True)
     assert home in run["resolved_study"] and lake.sql("from corpus_counts where problems is not null").height
+    cluster = {"cluster": {"options": {"account": f"PRIVATE account of {home}"}}}
+    run["resolved_study"] = json.dumps(json.loads(run["resolved_study"]) | cluster)
+    assert lake.sql("from planned_units where contains(subset, 'PRIVATE')").height
     quality = {
         "run_id": run["run_id"],
         "passed": False,
-        "message": "PRIVATE message",
+        "message": f"PRIVATE message about '{home}/my chats/a.jsonl'",
         "examples": "PRIVATE example",
     }
     with open_writer(source) as writer:
@@ -76,7 +83,8 @@ def test_text_leaves_only_on_request_and_paths_never(source, hub, succeed, tmp_p
 
     succeed("push", source, REPO, "--with-text")
     values = {str(value) for value in pushed_values(hub)}
-    assert values >= private | {"PRIVATE message", "PRIVATE example"}
+    openings = lake.sql(f"select unnest([text, token_ids::text]) {OPENINGS}").to_series()
+    assert values >= private - set(openings) | {"PRIVATE message about 'a.jsonl'", "PRIVATE example"}
     assert not [value for value in values if home in value]
 
     assert "still hold conversation text" in succeed("push", source, REPO)
@@ -89,7 +97,9 @@ def test_a_textless_pull_gives_the_same_numbers_and_spoils_no_run(
     DeltaTable(source / "ladder_fits").update(new_values={"ceiling": 0.5})
     succeed("push", source, REPO)
     assert "without conversation text" in succeed("pull", target, REPO)
-    signs = """select sum(is_refusal::int), sum(holds_speaker_label::int) from turns"""
+    signs = """select sum(is_refusal::int), sum(holds_speaker_label::int), count(distinct a1),
+        count(a1), (select sum(cjk_turns) from language_audit), (select count(distinct subset) from units)
+        from turns"""
     variety = "select * exclude (commonest_text) from text_variety"
     assert all(Lake(target).sql(signs).row(0))
     assert_same(source, target, [signs, variety, *(f"from {view}" for view in NUMBERS)])
@@ -112,7 +122,9 @@ def test_a_pull_with_text_is_the_study_itself_at_the_revision_asked_for(source, 
     assert pushes == list(zip(list(hub.datasets[REPO].commits)[-2:], (True, False), strict=True))
 
     succeed("pull", target, REPO, "--revision", pushes[0][0])
-    assert counts(target) == counts(source)
+    expected = counts(source)
+    expected["renders"] -= len(Lake(source).sql(OPENINGS))
+    assert counts(target) == expected
     shards = [{path.relative_to(root) for path in root.rglob("*.safetensors")} for root in (source, target)]
     assert shards[0] == shards[1] and len({path.parent for path in shards[0]}) == 2
 
