@@ -15,8 +15,7 @@ from support.hub_mock import head
 
 REPO = "lab/tiny"
 NUMBERS = (
-    *(f"{view} where subset = 'all'" for view in ("headline", "cell_digest", "pair_digest")),
-    *("structure_digest", "subspace_overlaps"),
+    *("headline", "cell_digest", "pair_digest", "structure_digest", "subspace_overlaps"),
     *("coverage", "row_coverage", "yields", "language_audit"),
     *("shift_fits", "retrieval_fits", "decile_fits", "retrievals"),
 )
@@ -102,7 +101,8 @@ def test_a_textless_pull_gives_the_same_numbers_and_spoils_no_run(
         from turns"""
     variety = "select * exclude (commonest_text) from text_variety"
     assert all(Lake(target).sql(signs).row(0))
-    assert_same(source, target, [signs, variety, *(f"from {view}" for view in NUMBERS)])
+    numbers = [f"select columns(lambda name: name <> 'subset') from {view}" for view in NUMBERS]
+    assert_same(source, target, [signs, variety, *numbers])
     assert "finished" in succeed("status", target)
     assert "without its text" in refuse("push", target, "lab/copy", "--with-text")
 
