@@ -1,6 +1,7 @@
 """The commands that prepare and run a study."""
 
 from argparse import Namespace
+from importlib import import_module
 from pathlib import Path
 
 from ..errors import LatticeError
@@ -54,7 +55,7 @@ def run(arguments: Namespace) -> None:
     study.check_runnable()
     root = lake_path(arguments.lake)
     configure_hub()
-    configure_prefect(root)
+    _start_prefect_while_importing(root, "..flows.study")
     from ..flows.study import run_study
 
     _conclude(root, run_study(study, root, arguments.through))
@@ -75,10 +76,19 @@ def plan(arguments: Namespace) -> None:
 def fit(arguments: Namespace) -> None:
     """Fit activations that were made elsewhere."""
     root = lake_path(arguments.lake)
-    configure_prefect(root)
+    _start_prefect_while_importing(root, "..flows.imported")
     from ..flows.imported import fit_folder
 
     _conclude(root, fit_folder(Path(arguments.folder), arguments.set, root))
+
+
+def _start_prefect_while_importing(root: Path, flow: str) -> None:
+    """Each takes many seconds, and the server starts in a process of its own."""
+    configure_prefect(root)
+    from ..expectations.suite import great_expectations
+    from ..flows.server import start_prefect
+
+    start_prefect(meanwhile=lambda: (import_module(flow, __package__), great_expectations()))
 
 
 def _conclude(root: Path, study: str) -> None:
