@@ -23,10 +23,10 @@ def run_suite(name: str, checks: Sequence[Check], values: Mapping[str, pl.Series
     """Great Expectations' result. The largest of no values is undefined, which fails."""
     gx, columns, expectations = great_expectations(), [], []
     for check in checks:
-        column = (
-            pl.Series([0]) if check.may_be_empty and values[check.name].is_empty() else values[check.name]
-        )
-        columns.append(column.cast(pl.Float64).to_frame(check.name))
+        column = values[check.name].cast(pl.Float64).drop_nulls().drop_nans()
+        if check.may_be_empty and column.is_empty():
+            column = pl.Series([0.0])
+        columns.append(column.to_frame(check.name))
         severity = "critical" if check.blocking else "warning"
         expectations.append(
             gx.expectations.ExpectColumnMaxToBeBetween(

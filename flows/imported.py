@@ -8,6 +8,7 @@ from ..errors import LatticeError
 from ..storage.imported import ActivationFile, find_activation_files
 from ..study.conditions import CellId, Slot
 from ..study.files import apply_overrides
+from ..study.limits import check_size
 from ..study.study import Study
 from .capturing import import_vectors
 from .cluster import study_device
@@ -27,6 +28,7 @@ def fit_folder(folder: Path, overrides: Sequence[str], root: Path) -> str:
     study = _study_for(folder, files, overrides)
     cells = {CellId(file.model, file.condition, study.seed): file for file in files}
     study.check_controls(list(cells))
+    check_size(study, list(cells))
     layer = study.fitted_layers[0] if study.fitted_layers else UNSTATED_LAYER
     inputs = Inputs(str(folder), {str(cell): file.checksum for cell, file in cells.items()})
 

@@ -151,6 +151,11 @@ def test_a_check_with_no_rows_fails(sound):
     assert (outcome.passed, outcome.message) == (False, "empty found no rows to check.")
 
 
+def test_a_check_that_may_be_empty_passes_when_nothing_is_defined(sound):
+    check = Check("undefined", "select 'a' as subject, null as value", "", "", may_be_empty=True)
+    assert validate(sound, "tiny", "one", [check])[0].passed
+
+
 def test_the_manual_lists_each_expectation_with_its_gates_its_fault_and_its_fix():
     page = (Path(__file__).parents[2] / "docs" / "checks.md").read_text("utf-8")
     listed = {}
