@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from ..errors import LatticeError
 from ..flows.environment import configure_threads
-from . import commands, hub, querying, reporting
+from . import commands, hub, operating, querying, reporting
 from .parsing import Commands
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     known = Commands()
-    for module in (commands, querying, reporting, hub):
+    for module in (commands, querying, reporting, operating, hub):
         module.declare(known)
     arguments = known.parser.parse_args(argv)
     configure_threads()

@@ -1,0 +1,82 @@
+"""`lattice ui`, `lattice serve` and prefect.yaml, against real Prefect servers."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.tiny import write_study
+
+# The process namespace ends whatever a failed scenario leaves running.
+ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
+
+
+def own_environment():
+    return {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+
+
+@pytest.fixture
+def play(tmp_path):
+    if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"]).returncode:
+        if os.environ.get("CI"):
+            pytest.fail("CI must be able to make a network namespace")
+        pytest.skip("needs a network namespace, which `unshare` makes on Linux")
+
+    def run(*arguments):
+        command = [*ISOLATED, sys.executable, Path(__file__).with_name("scenarios.py"), *arguments]
+        subprocess.run(command, cwd=tmp_path, env=own_environment(), check=True, timeout=3600)
+
+    return run
+
+
+@pytest.fixture
+def study(finished, tmp_path):
+    shutil.copytree(finished[1], tmp_path / "lake", ignore=shutil.ignore_patterns("reports"))
+    return finished[0]
+
+
+@pytest.mark.parametrize("through", ["corpus", pytest.param("fit", marks=pytest.mark.slow)])
+def test_a_worker_completes_a_triggered_and_a_scheduled_run(play, study, through):
+    play("worker", study, through)
+
+
+@pytest.mark.slow
+def test_serve_completes_a_triggered_and_a_scheduled_run(play, study):
+    play("serve", study)
+
+
+@pytest.mark.slow
+def test_the_ui_shows_a_run_as_it_goes_and_every_task_once_it_has_finished(play, tiny_models, tmp_path):
+    play("watch", write_study(tmp_path / "whole.toml", tiny_models, conditions=(), base=True))
+    play("browse")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["serve", "--cron", "daily"], "is no cron expression"),
+        (["serve", "nosuch"], "No study 'nosuch'"),
+        (["serve", "--rules", "nosuch.sql"], "No file nosuch.sql"),
+    ],
+)
+def test_mistakes_are_refused_before_a_server_starts(arguments, message, lattice, tmp_path):
+    status, out, err = lattice(*arguments, "--lake", tmp_path)
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert message in err
+
+
+def test_a_port_in_use_is_one_line(finished, lattice, monkeypatch):
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        temporary_settings(restore_defaults=[PREFECT_API_URL]),
+    ):
+        monkeypatch.delenv("PREFECT_API_URL", raising=False)
+        status, _, err = lattice("ui", "--lake", finished[1], "--port", taken.getsockname()[1])
+    assert (status, err.count("\n")) == (1, 1)
+    assert "Address already in use" in err and "--port" in err
