@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 import polars as pl
 
@@ -24,6 +25,7 @@ from pair_digest
 where study = $study and target = 'assistant_chat' and not (informative or source_is_user or is_control)""",
 )
 
+_RUNGS = {4: "With only the means refitted", 9: "At rung 9"}
 # For a contrast whose interval lies above zero, below it, and across it.
 _WORDS = {
     "identity_minus_framing": (
@@ -74,7 +76,7 @@ def _about_users(source: Source, outline: Outline) -> list[Answer]:
     model, arm = outline.models[0], outline.arms[0]
     rows = source.rows(user_answer.QUERY).filter(model=model, arm=arm)
     return [
-        Answer(*user_answer.user_verdict(reading.select(rows)), f"model {model}, {arm} arm, {reading.label}")
+        Answer(*user_answer.user_verdict(reading.select(rows)), _scope(outline, reading))
         for reading in outline.readings
     ]
 
@@ -101,11 +103,16 @@ def _answer(outline: Outline, reading: Reading, *frames: pl.DataFrame) -> Answer
     ]
     details += [f"In {name}, {_aside(findings_of(name, arm))}" for name in other_models]
     details += [f"From the {name} arm of {model}, {_aside(findings_of(model, name))}" for name in other_arms]
-    scope = f"model {model}, {arm} arm, {reading.label}"
     limits = list(_limits(findings, left_out))
     if "all" in reading.select(outline.planned)["source_rows"]:
         limits.insert(0, "In this reading the source's map saw the test conversations, which inflates it.")
-    return Answer(_verdict(*findings), comparison, scope, findings, details, limits)
+    return Answer(_verdict(*findings), comparison, _scope(outline, reading), findings, details, limits)
+
+
+def _scope(outline: Outline, reading: Reading) -> str:
+    model = outline.models[0]
+    checkpoint = PurePath(outline.checkpoints.get(model, {}).get("name") or "").name
+    return f"model {model}{f' ({checkpoint})' * bool(checkpoint)}, {outline.arms[0]} arm, {reading.label}"
 
 
 def _verdict(speaker: Finding, framing: Finding, both: Finding) -> str:
@@ -145,9 +152,12 @@ def _contrast(contrasts: pl.DataFrame, name: str, rung: int) -> str:
     above, below, across = _WORDS[name]
     words, scale = (above, 100) if low > 0 else (below, -100) if high < 0 else (across, 100)
     low, high = sorted((scale * low, scale * high))
-    interval = "no interval" if None in ends else f"{low:z.0f} to {high:z.0f}"
-    points = round(scale * estimate)
-    return f"At rung {rung}, {words} {points} point{'s' * (abs(points) != 1)} ({interval}).".replace("-", "−")
+    # An end beside zero must not round onto it.
+    style = "z.1f" if 0 in (round(low), round(high)) else "z.0f"
+    interval = "no interval" if None in ends else f"{low:{style}} to {high:{style}}"
+    points = format(scale * estimate, style)
+    unit = "point" if points.lstrip("-") == "1" else "points"
+    return f"{_RUNGS[rung]}, {words} {points} {unit} ({interval}).".replace("-", "−")
 
 
 def _limits(findings: list[Finding], left_out: pl.DataFrame) -> Iterator[str]:

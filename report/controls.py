@@ -44,7 +44,7 @@ def _comparison(
 
 def _draw_depth(rows: pl.DataFrame) -> Any:
     title, scale = "median recovery", clamped(RECOVERY)
-    palette = dict(zip(CHANGES, (BLUE, ORANGE, GREEN, INK), strict=True))
+    palette: dict[str, str] = dict(zip(CHANGES, (BLUE, ORANGE, GREEN, INK), strict=True))
     base = mark().encode(
         x=alt.X("depth:O", title="layer", axis=alt.Axis(labelAngle=0, labelOverlap=True)),
         xOffset=alt.XOffset("change:N", scale=alt.Scale(paddingOuter=1.5), sort=list(CHANGES)),

@@ -129,7 +129,7 @@ CEILINGS = Section(
             "Each cell's ceiling",
             "Lines are 95% intervals, faint where they reach zero. A tick is the 97.5th percentile with the "
             "targets shuffled. A cross marks an invalid arm, whose input holds its target or whose target is "
-            "constant: it is left out of every verdict, and a control is so on purpose.",
+            "constant. It is left out of every verdict. Those marked control are deliberate.",
             f"""
             select {KEY}, model as panel, arm || ' arm' as series,
                 {CONDITION}, fits.is_control,

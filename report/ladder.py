@@ -67,7 +67,7 @@ def squares(rows: pl.DataFrame, x: Any, y: Any) -> list[Any]:
 
 def _draw_heat_map(rows: pl.DataFrame) -> Any:
     conditions = in_order([*rows["source"], *rows["target"]])
-    scale, step = alt.Scale(domain=conditions), alt.Step(max(19, min(40, 400 // len(conditions))))
+    scale, step = alt.Scale(domain=conditions), alt.Step(max(19, min(52, 400 // len(conditions))))
     x = alt.X("target:N", title="target: whose turns are predicted", scale=scale)
     y = alt.Y("source:N", title="source: whose map is used", scale=scale)
     layers = squares(rows, x.axis(labelAngle=-55, **BETWEEN), y.axis(**BETWEEN))

@@ -6,7 +6,7 @@ import altair as alt
 import polars as pl
 
 from .charts import QUARTER_WIDTH, mark, panels
-from .exhibit import KEY, PAIR, PANEL, VALID, WITHIN_MODEL, Exhibit, Section, ran
+from .exhibit import DOUBTFUL, KEY, PAIR, PANEL, VALID, WITHIN_MODEL, Exhibit, Section, ran
 from .forms import against, curves, strips, tallies
 from .style import BLUE, GREEN, GREY, ORANGE, PAIR_CLASSES, PALE_BLUE, PALE_GREY, SKY, VERMILION, colours
 
@@ -32,7 +32,7 @@ def _draw_cosines(rows: pl.DataFrame) -> Any:
 
 
 def _draw_ranks(rows: pl.DataFrame) -> Any:
-    x = alt.X("value:Q", title="effective rank", scale=alt.Scale(type="symlog", padding=8))
+    x = alt.X("value:Q", title="effective rank", scale=alt.Scale(type="log", nice=False, padding=10))
     return strips(rows, _RANKS, x.axis(values=[1, 3, 10, 30, 100, 300, 1000, 3000]), "weakest_class")
 
 
@@ -107,7 +107,8 @@ STRUCTURE = Section(
             f"""
             select {KEY}, {PANEL}, {PAIR},
                 pair_class, n, weakest_class,
-                correction_erank as "the correction C", difference_erank as "M − I"
+                nullif(correction_erank, 0) as "the correction C",
+                nullif(difference_erank, 0) as "M − I"
             from structure_digest where {VALID}""",
             _draw_ranks,
             ran("structure"),
@@ -115,14 +116,16 @@ STRUCTURE = Section(
         Exhibit(
             "rank_sweep",
             "Recovery with a correction of limited rank",
-            "Medians over the informative pairs that rungs 1 to 6 do not reconcile, with a correction on one "
-            "side only. Shading reaches the median null, as in the recovery curves. Ranks stop below the "
-            "number of training rows.",
+            "Medians over the informative pairs that rungs 1 to 6 do not reconcile, less those whose "
+            "ceiling may be zero, with a correction on one side only. Shading reaches the median null, and is "
+            "absent where that is under −1. Ranks stop below the number of training rows.",
             f"""
             with ranks as (
                 select *, unnest([*columns('^r2_')]) as r2, unnest([*columns('^null_high_')]) as null_r2,
                     unnest(range(16)) as place
-                from sweep_digest where {WITHIN_MODEL} and eligible and not is_control
+                from sweep_digest semi join (from pair_digest where not {DOUBTFUL}) using (study, {KEY},
+                    source_model, target_model, source, target, source_seed, target_seed, arm)
+                where {WITHIN_MODEL} and eligible and not is_control
             )
             select {KEY}, {PANEL},
                 if(place < 8, 'context side', 'answer side') as side, 1 << (place % 8) as rank,

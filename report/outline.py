@@ -1,5 +1,6 @@
 """What a study holds, and which of its readings leads. Nothing here looks at a result."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,6 +48,11 @@ class Outline:
 
     def count(self, *columns: str) -> int:
         return self.planned.n_unique(columns)
+
+    @property
+    def checkpoints(self) -> dict[str, dict[str, Any]]:
+        """What the run recorded of each model; nothing for imported activations."""
+        return json.loads(self.run["models"] or "{}")
 
     @property
     def has_bridges(self) -> bool:

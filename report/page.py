@@ -60,7 +60,6 @@ def write_report(
         study=study,
         outline=outline,
         run=outline.run,
-        models=json.loads(outline.run["models"] or "{}"),
         quality=quality,
         data_docs=data_docs.is_file() and folder.parent == root / "reports" and "../../data_docs/index.html",
         answers=said,

@@ -13,7 +13,7 @@ PALE_BLUE, PALE_PURPLE = "#C4E4F7", "#EBCADC"
 INK, SLATE, GREY, PALE_GREY, FAINT = "#1F2933", "#52606D", "#9AA5B1", "#D5DADF", "#F1F3F5"
 SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, INK, DARK_YELLOW)
 
-PAIR_CLASSES = dict(
+PAIR_CLASSES: dict[str, str] = dict(
     zip(
         (
             *("identity", "framing", "crossed", "user_framing"),

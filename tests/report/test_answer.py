@@ -19,7 +19,7 @@ CASES = {
         "The map carries over to another speaker, but not to another framing.",
         "Another speaker carries over rung 4: means refitted 96% 94% to 98% "
         "rung 9: maps learned 98% 96% to 100% 1 pair, 100 conversations, ceiling R² 0.50",
-        "At rung 4, changing the framing costs more than changing the speaker, by 56 points (53 to 59).",
+        "means refitted, changing the framing costs more than changing the speaker, by 56 points (53 to 59).",
         "At rung 9, changing both costs more than the two losses added, by 20 points (17 to 23).",
         "Maps learned on both sides stay under the bar.",
     ),
