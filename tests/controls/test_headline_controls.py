@@ -124,17 +124,14 @@ def test_the_leak_shows_where_answers_share_more_than_their_context(read):
     assert abs(read("leakage_control", NOTHING, ladder_rung=1)["framing"]["difference"]) < 0.01
 
 
-def test_equal_rows_remove_a_difference_that_row_counts_made(read):
+def test_equal_rows_show_what_a_pair_owed_to_its_row_count(read):
     scarce = read("equal_rows_control", HARD, ladder_rung=9, target_slot="turn_end")
     identity, framing = scarce["identity"], scarce["framing"]
     assert framing["median_n"] > 2 * identity["median_n"]
     assert {row["other_median_n"] for row in scarce.values()} == {identity["median_n"]}
     assert identity["difference"] == 0
     assert framing["difference_high"] < 0
-    assert (
-        abs(framing["other_recovery"] - identity["recovery"])
-        < (framing["recovery"] - identity["recovery"]) / 2
-    )
+    assert framing["difference"] < -0.1
     assert abs(read("equal_rows_control", NOTHING, ladder_rung=9)["framing"]["difference"]) < 0.03
 
 
