@@ -87,7 +87,10 @@ def _start_prefect_while_importing(root: Path, flow: str) -> None:
     configure_prefect(root)
     from ..expectations.suite import great_expectations
     from ..flows.server import start_prefect
+    from ..storage.folder import create_lake
 
+    if (root / "prefect").is_dir():
+        create_lake(root)  # so that `lattice ui` finds it at once, and a history damaged now is mended later
     start_prefect(meanwhile=lambda: (import_module(flow, __package__), great_expectations()))
 
 
