@@ -17,7 +17,6 @@ from .study import Study
 
 BUNDLED = Path(__file__).parent / "bundled"
 _BUNDLED_PREFIX = "bundled:"
-_USUAL_FIX = 'Write each key once, as key = value, with text in "straight quotes" and true in lower case.'
 
 
 def bundled_names() -> list[str]:
@@ -61,9 +60,15 @@ def _read(path: Path) -> dict[str, Any]:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise LatticeError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from error
     except ValueError as error:
-        is_escape = any(sign in str(error) for sign in ("Unescaped '\\'", "Invalid hex value"))
-        fix = "Put a path with backslashes in 'single quotes'." if is_escape else _USUAL_FIX
-        raise LatticeError(f"{path} is not valid TOML: {error}. {fix}") from error
+        raise LatticeError(f"{path} is not valid TOML: {error}. {_fix_for(str(error), path)}") from error
+
+
+def _fix_for(cause: str, path: Path) -> str:
+    if "Unescaped '\\'" in cause or "Invalid hex value" in cause:
+        return "Put a path with backslashes in 'single quotes'."
+    if "\N{NO-BREAK SPACE}".encode() in path.read_bytes():
+        return "It holds no-break spaces, as text from a web page does: outside quotes, retype them."
+    return 'Write each key once, as key = value, with text in "straight quotes" and true in lower case.'
 
 
 def _parse(text: str) -> dict[str, Any]:

@@ -33,6 +33,7 @@ REFUSED = {
     "line 2, .* in 'single quotes'": '[corpus]\nfiles = ["C:\\Users\\me\\chats.jsonl"]',
     "line 1, .* in 'single quotes'": 'corpus.files = ["data\\chats.jsonl"]',
     'line 1, .* "straight quotes"': "device = “cpu”",
+    "line 1, .* no-break spaces": "seed =\xa01",
     "'conditions' belongs above the first table": DEMO + 'conditions = ["wren_chat"]',
     r"'layers' belongs in \[capture\] or in \[fit\]": "layers = [3]",
     r"did you mean 'seed'\?$": "sead = 1",
