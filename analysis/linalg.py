@@ -1,14 +1,22 @@
 """Factorisations that always answer, even where the device's solver gives up."""
 
+from contextlib import nullcontext
+
 import scipy.linalg
 import torch
 from torch import Tensor
+
+from .threads import one_thread
+
+# A split eigendecomposition wakes its threads three times a column, which only a large one repays.
+SMALLEST_SPLIT_EIGH = 768
 
 
 def eigh(gram: Tensor) -> tuple[Tensor, Tensor]:
     """Eigenvalues (n), ascending and never negative, and eigenvectors (n, n) of a Gram matrix."""
     try:
-        values, vectors = torch.linalg.eigh(gram)
+        with one_thread() if gram.is_cpu and len(gram) < SMALLEST_SPLIT_EIGH else nullcontext():
+            values, vectors = torch.linalg.eigh(gram)
         if (values.sum() + vectors.sum()).isfinite():
             return values.clamp(min=0), vectors
     except torch.OutOfMemoryError:

@@ -5,9 +5,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .linalg import eigh
+from .linalg import eigh, without_centring_gap
 from .spans import columns
 from .split import Split
+
+# On a CPU float32 is twice as fast. With fewer training rows than this, there is nothing to save.
+SMALLEST_SCREENED = 100
+ROUNDING = torch.finfo(torch.float32).eps  # of a Gram matrix and its factors, as a share of its norm
 
 
 class InnerFit(NamedTuple):
@@ -21,48 +25,94 @@ class InnerFit(NamedTuple):
 
 def choose_lambda(a: Split, b: Split, lambdas: tuple[float, ...]) -> float:
     """The λ of an ascending grid with the least error summed over the inner folds; ties take the smallest."""
-    return a.workspace.cached(
-        ("lambda", a.key, b.key, lambdas), lambda: lambdas[int(_inner_errors(a, b, lambdas).argmin())]
-    )
+
+    def choose() -> float:
+        grid = torch.tensor(lambdas, dtype=torch.float64, device=a.workspace.device)
+        best = _screen(a, b, grid)
+        return lambdas[int(_inner_errors(a, b, grid).argmin()) if best is None else best]
+
+    return a.workspace.cached(("lambda", a.key, b.key, lambdas), choose)
 
 
-def _inner_errors(a: Split, b: Split, lambdas: tuple[float, ...]) -> Tensor:
-    """Each λ's squared validation error, less a constant: fᵀ[(EᵀE) ∘ (ZZᵀ)]f - 2 fᵀ diag(EᵀỸ_val Zᵀ)."""
-    grid = torch.tensor(lambdas, dtype=torch.float64, device=a.workspace.device)
-    errors = torch.zeros_like(grid)
+def _inner_errors(a: Split, b: Split, grid: Tensor) -> Tensor:
     fits = a.workspace.cached(("inner fits", a.key), lambda: _inner_fits(a))
     target = b.train.inner(b.train) if b.train.is_wide else b.train.dense()
-    for (train, held_out), (s, U, E, EtE) in zip(a.fold.inner, fits, strict=True):
+    errors = torch.zeros_like(grid)
+    for (train, held_out), fit in zip(a.fold.inner, fits, strict=True):
         if b.train.is_wide:
-            train_gram, held_out_gram = _centred_grams(target, train, held_out)
-            ZZt, agreement = U.T @ (train_gram @ U), (E * (held_out_gram @ U)).sum(0)
+            ZZt, agreement = _target_terms(fit, *_centred_grams(target, train, held_out))
         else:
             train_rows, held_out_rows = _centred_rows(target, train, held_out)
-            Z = U.T @ train_rows
-            ZZt, agreement = Z @ Z.T, ((E.T @ held_out_rows) * Z).sum(1)
-        f = (s + grid[:, None]).reciprocal_()
-        errors += ((f @ ZZt.mul_(EtE) - 2 * agreement) * f).sum(1)
+            Z = fit.U.T @ train_rows
+            ZZt, agreement = Z @ Z.T, ((fit.E.T @ held_out_rows) * Z).sum(1)
+        errors += _errors(fit, ZZt, agreement, (fit.s + grid[:, None]).reciprocal_())
     return errors
 
 
+def _screen(a: Split, b: Split, grid: Tensor) -> int | None:
+    """The best λ's index as float32 finds it, but only if it wins by more than rounding could explain."""
+    if not (grid.is_cpu and a.train.is_wide and b.train.is_wide and a.train.count >= SMALLEST_SCREENED):
+        return None
+
+    def rough_fits() -> tuple[Tensor, tuple[InnerFit, ...]]:
+        gram, size = _unit_gram(a)
+        parts = (_centred_grams(gram, train, held_out) for train, held_out in a.fold.inner)
+        return size, tuple(_dual_fit(without_centring_gap(train), held_out) for train, held_out in parts)
+
+    size, fits = a.workspace.cached(("rough inner fits", a.key), rough_fits)
+    target, errors, doubt = _unit_gram(b)[0], torch.zeros_like(grid), torch.zeros_like(grid)
+    for (train, held_out), fit in zip(a.fold.inner, fits, strict=True):
+        ZZt, agreement = _target_terms(fit, *_centred_grams(target, train, held_out))
+        f = (fit.s + grid[:, None] / size).reciprocal_()
+        drift = ROUNDING * fit.s[-1] * f[:, 0]  # of the inverse, as a share of it
+        if drift.max() > 0.02:
+            return None
+        # To first order, with the norms of the weights E f and the coefficients f Z. The targets' norm is 1.
+        weights, coefficients = ((f**2 @ m.diagonal().abs().double()).sqrt() for m in (fit.EtE, ZZt))
+        own = _errors(fit, ZZt, agreement, f)
+        from_inputs = 2 * (1 + own.abs()).sqrt() * fit.s[-1] * (1 + weights) * coefficients
+        errors, doubt = errors + own, doubt + ROUNDING * (from_inputs + weights * (weights + 2))
+    best = int(errors.argmin())
+    is_beaten = errors - doubt > errors[best] + doubt[best]
+    return best if int(is_beaten.sum()) == len(grid) - 1 else None
+
+
+def _unit_gram(split: Split) -> tuple[Tensor, Tensor]:
+    """The training rows' Gram matrix over its trace, which float32 can hold, and that trace."""
+    gram = split.train.inner(split.train)
+    size = gram.trace().clamp(min=torch.finfo(gram.dtype).tiny)
+    return (gram / size).float(), size
+
+
+def _target_terms(fit: InnerFit, train_gram: Tensor, held_out_gram: Tensor) -> tuple[Tensor, Tensor]:
+    """ZZᵀ and diag(EᵀỸ_val Zᵀ) for Z = UᵀỸ."""
+    return fit.U.T @ (train_gram @ fit.U), (fit.E * (held_out_gram @ fit.U)).sum(0)
+
+
+def _errors(fit: InnerFit, ZZt: Tensor, agreement: Tensor, f: Tensor) -> Tensor:
+    """Each λ's squared validation error, less a constant: fᵀ[(EᵀE) ∘ (ZZᵀ)]f - 2 fᵀ diag(EᵀỸ_val Zᵀ)."""
+    return ((f @ ZZt.mul_(fit.EtE).double() - 2 * agreement) * f).sum(1)
+
+
 def _inner_fits(a: Split) -> tuple[InnerFit, ...]:
-    gram = a.train.inner(a.train) if a.train.is_wide else None
-    fits = []
-    for train, held_out in a.fold.inner:
-        if gram is not None:
-            train_gram, held_out_gram = _centred_grams(gram, train, held_out)
-            s, U = eigh(train_gram)
-            E = held_out_gram @ U
-        else:
-            train_rows, held_out_rows = _centred_rows(a.train.dense(), train, held_out)
-            if len(train) <= a.train.width:
-                s, U = eigh(train_rows @ train_rows.T)
-                E = held_out_rows @ train_rows.T @ U
-            else:
-                s, V = eigh(train_rows.T @ train_rows)
-                U, E = train_rows @ V, held_out_rows @ V
-        fits.append(InnerFit(s, U, E, E.T @ E))
-    return tuple(fits)
+    if a.train.is_wide:
+        gram = a.train.inner(a.train)
+        return tuple(_dual_fit(*_centred_grams(gram, *part)) for part in a.fold.inner)
+    return tuple(_fit_rows(*_centred_rows(a.train.dense(), *part)) for part in a.fold.inner)
+
+
+def _fit_rows(train: Tensor, held_out: Tensor) -> InnerFit:
+    if len(train) <= train.shape[1]:
+        return _dual_fit(train @ train.T, held_out @ train.T)
+    s, V = eigh(train.T @ train)
+    E = held_out @ V
+    return InnerFit(s, train @ V, E, E.T @ E)
+
+
+def _dual_fit(train_gram: Tensor, held_out_gram: Tensor) -> InnerFit:
+    s, U = eigh(train_gram)
+    E = held_out_gram @ U
+    return InnerFit(s, U, E, E.T @ E)
 
 
 def _centred_grams(gram: Tensor, train: Tensor, held_out: Tensor) -> tuple[Tensor, Tensor]:

@@ -4,8 +4,9 @@ Torch splits every operation among its threads. Waking them costs about as much 
 and an eigendecomposition hardly splits at all, so whole pieces of work use the cores far better.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -21,6 +22,20 @@ def worker_count(device: torch.device, pieces: int) -> int:
     """How many pieces can run at once with an equal share of the threads. A GPU takes one at a time."""
     threads = torch.get_num_threads() if device.type == "cpu" else 1
     return max(count for count in range(1, min(max(pieces, 1), MOST_WORKERS) + 1) if threads % count == 0)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For work that more threads only slow down."""
+    threads = torch.get_num_threads()
+    if threads == 1:
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def side_by_side(

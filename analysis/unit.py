@@ -16,15 +16,15 @@ from .settings import FitSettings
 from .side import Side
 from .spans import Block
 from .split import Split
-from .threads import side_by_side, worker_count
+from .threads import one_thread, side_by_side, worker_count
 from .workspace import Workspace
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 LARGEST_BASIS = 1024
-# With smaller matrices most of the time is the interpreter's, which threads cannot share.
-SMALLEST_THREADED = 128
+# Values in an array. With fewer, most of the time is the interpreter's, which threads cannot share.
+SMALLEST_THREADED = 2**16
 
 
 class Unit:
@@ -83,10 +83,10 @@ class Unit:
 
         The first piece runs alone and fills the cache with what all of them need. The rest run side by side.
         """
-        if not len(pieces):
-            return []
-        is_large = min(self.n, self.source.x.shape[1]) >= SMALLEST_THREADED
-        workers = worker_count(self.workspace.device, len(pieces) - 1) if is_large else 1
+        if not len(pieces) or self.n * self.source.x.shape[1] < SMALLEST_THREADED:
+            with one_thread():
+                return [work(piece) for piece in pieces]
+        workers = worker_count(self.workspace.device, len(pieces) - 1)
         return [work(pieces[0]), *side_by_side(work, pieces[1:], workers)]
 
     def ridge(self, a: Split, b: Split) -> Ridge:

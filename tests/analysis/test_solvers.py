@@ -7,7 +7,7 @@ import torch
 from sklearn.linear_model import Ridge as ReferenceRidge
 from sklearn.metrics import r2_score
 
-from speaker_lattice.analysis import Cell, fit_cell, fit_ladder, fit_map
+from speaker_lattice.analysis import Cell, fit_cell, fit_ladder, fit_map, selection
 from speaker_lattice.analysis.folds import fold_of
 from speaker_lattice.analysis.maps import Rotation
 from speaker_lattice.analysis.rows import Rows
@@ -75,6 +75,21 @@ def test_small_singular_values_keep_their_digits():
     left, right = (np.linalg.qr(rng.normal(size=(size, len(values))))[0] for size in (20, 50))
     found, _ = left_singular(Rows.of(torch.from_numpy(left * values @ right.T)))
     np.testing.assert_allclose(found, values[:5], rtol=1e-6)
+
+
+def test_float32_chooses_lambda_only_where_float64_agrees(monkeypatch):
+    monkeypatch.setattr(selection, "SMALLEST_SCREENED", 0)
+    rng, grid, outcomes = np.random.default_rng(0), torch.tensor(LAMBDAS, dtype=torch.float64), []
+    for seed in range(60):
+        x, y, _, _ = related_arrays(*WIDE, seed, noise=10 ** rng.uniform(-3, 1))
+        x[:, 0] *= 10.0 ** rng.integers(5)  # a massive activation
+        x[: rng.choice([0, 0, 9])] = x[0]
+        x, y = x * rng.choice([1e-3, 1, 1, 30, 1e30]), y[:: rng.choice([1, 1, -1])] * rng.choice([1, 1e30])
+        unit = Unit(*pair_of(x, y, x, y), QUICK, None, None)
+        a, b = unit.x.splits(unit.whole)[0], unit.y.splits(unit.whole)[0]
+        outcomes.append(selection._screen(a, b, grid))
+        assert outcomes[-1] in (None, int(selection._inner_errors(a, b, grid).argmin()))
+    assert 10 < outcomes.count(None) < 50
 
 
 def awkward(kind):
