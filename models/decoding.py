@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .capture import batches_by_tokens, find_blocks
-from .packing import Packed, attention, finishing_only, heads_at
+from .packing import Packed, attention, finishing_only, heads_at, pick
 
 Prompts = Sequence[Sequence[int]]
 
@@ -85,8 +85,13 @@ class PackedDecoder:
                 buffer[rows, :, : self._filled] = heads_at(heads, places)
             return packed.attend(module, query, key, value, **options)
 
-        with finishing_only(find_blocks(self._model)[-1], places[:, -1]):
-            return packed.run(self._model, attend, logits_to_keep=places[:, -1]).logits[0]
+        last, head = places[:, -1], self._model.get_output_embeddings()
+        # Not `logits_to_keep`, whose indices would be on the wrong device in a model that spans GPUs.
+        with (
+            finishing_only(find_blocks(self._model)[-1], last),
+            head.register_forward_pre_hook(lambda _, inputs: pick(inputs[0][0], last)[None]),
+        ):
+            return packed.run(self._model, attend).logits[0]
 
     def _attend_to_past(
         self, visible: Tensor, module: Any, query: Tensor, key: Tensor, value: Tensor, **options: Any

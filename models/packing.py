@@ -23,7 +23,12 @@ def enable_packing(model: Any) -> None:
     """If the model can be packed, each of its calls from now on takes an `attend` function."""
     from transformers import AttentionInterface  # slow to import, and a finished study needs no model
 
-    if model.config.model_type in PACKED_FAMILIES and model.config._attn_implementation == "sdpa":
+    is_stock = type(model).__module__.startswith("transformers.models.")  # not a model's own code
+    if (
+        is_stock
+        and model.config.model_type in PACKED_FAMILIES
+        and model.config._attn_implementation == "sdpa"
+    ):
         AttentionInterface.register(_IMPLEMENTATION, _delegate)
         model.config._attn_implementation = _IMPLEMENTATION
 
@@ -66,14 +71,10 @@ class Packed:
         self._tokens = torch.tensor([[token for _, token in known]], device=device)
         self._origins = torch.tensor(origins, device=device)
 
-    def run(self, model: Any, attend: Attend | None = None, **options: Any) -> Any:
+    def run(self, model: Any, attend: Attend | None = None) -> Any:
         positions = self._origins[None] % self.places.shape[1]
         return model(
-            input_ids=self._tokens,
-            position_ids=positions,
-            use_cache=False,
-            attend=attend or self.attend,
-            **options,
+            input_ids=self._tokens, position_ids=positions, use_cache=False, attend=attend or self.attend
         )
 
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:

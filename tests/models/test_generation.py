@@ -2,6 +2,7 @@ import threading
 
 import pytest
 import torch
+from accelerate.hooks import AlignDevicesHook, add_hook_to_module
 
 from speaker_lattice.models.generation import LocalGenerator, sample_tokens
 from speaker_lattice.models.interfaces import JudgeRequest, TurnRequest
@@ -67,6 +68,14 @@ def test_a_lack_of_memory_shrinks_the_batch_and_changes_no_turn(family):
     with threads(1):
         assert generate(model) == expected
     assert refused
+
+
+def test_the_hooks_that_spread_a_model_over_devices_change_no_turn():
+    model = tiny_model()
+    expected = generate(model)
+    for module in (model, *model.model.layers, model.lm_head):
+        add_hook_to_module(module, AlignDevicesHook("cpu"))
+    assert generate(model) == expected
 
 
 def test_a_failed_batch_stops_the_one_beside_it():
