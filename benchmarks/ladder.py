@@ -1,107 +1,103 @@
-"""Time the ladder against the literal method: python benchmarks/ladder.py [--device cuda] [--n N] [--d D]."""
+"""Time a pair's ladder against the literal method, or against the ridge of himalaya and scikit-learn."""
 
-# The repository root is the package, which pyright cannot find by its installed name.
 # pyright: reportMissingImports=false
 
-import argparse
+from collections.abc import Sequence
+from functools import partial
 
 import literal
 import numpy as np
 import torch
-from measure import matmul_rate, peak_bytes, product_flops, timed
+from activations import Activations, Arrays
+from measure import at_least, census, parser_for, peak_bytes, show, show_costs, show_device, timed
 
 from speaker_lattice.analysis import Cell, FitSettings, LadderFit, Workspace, fit_ladder
 from speaker_lattice.analysis.folds import fold_of
 
 SETTINGS = FitSettings(null_draws=0, bootstrap_draws=0)
-Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # x_S, y_S, x_T, y_T
-
-
-def make_units(n: int, d: int) -> list[Arrays]:
-    """A pair's four units (two arms, two directions), in float32, with variances that fall as 1 / rank."""
-    rng = np.random.default_rng(0)
-    spread = np.arange(1, d + 1) ** -0.5
-
-    def draw() -> np.ndarray:
-        return rng.normal(size=(n, d)) * spread
-
-    topic, readout = draw(), rng.normal(size=(d, d)) * spread / np.linalg.norm(spread)
-
-    def around(signal: np.ndarray) -> np.ndarray:
-        return (signal + 0.5 * draw() + rng.normal(size=d) * spread).astype(np.float32)
-
-    y_a, y_b = around(topic @ readout), around(topic @ readout)
-    arms = [(around(topic), around(topic)) for _ in range(2)]
-    return [unit for x_a, x_b in arms for unit in ((x_a, y_a, x_b, y_b), (x_b, y_b, x_a, y_a))]
+REPEATS = 3  # ours and each library get their best of this many
 
 
 def fit_pair(
     ids: list[str], units: list[Arrays], settings: FitSettings, device: torch.device
 ) -> list[LadderFit]:
     """From raw arrays and an empty cache."""
-    workspace = Workspace(device)
-    return [
-        fit_ladder(Cell(ids, x_S, y_S), Cell(ids, x_T, y_T), settings, workspace=workspace)
-        for x_S, y_S, x_T, y_T in units
-    ]
+    workspace, fits = Workspace(device), []
+    for x_a, y_a, x_b, y_b in units[::2]:
+        cells = Cell(ids, x_a, y_a), Cell(ids, x_b, y_b)
+        fits += [fit_ladder(*ends, settings, workspace=workspace) for ends in (cells, cells[::-1])]
+    return fits
 
 
-def literal_sample(
-    ids: list[str], units: list[Arrays], fits: list[LadderFit], count: int, device: torch.device
-) -> tuple[float, float]:
-    """Seconds per unit and fold over `count` of them, and the largest difference from our R² on those."""
+def fold_labels(ids: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     outer = np.array([fold_of(name, "outer", SETTINGS.outer_folds, SETTINGS.seed) for name in ids])
-    inner = torch.tensor([fold_of(name, "inner", SETTINGS.inner_folds, SETTINGS.seed) for name in ids])
-    seconds, difference = 0.0, 0.0
-    for sample in range(count):
-        unit, fit = units[sample % len(units)], fits[sample % len(units)]
-        test = outer == sample % SETTINGS.outer_folds
-        arrays = [torch.from_numpy(values).to(device, torch.float64) for values in unit]
-        inputs = (arrays, torch.from_numpy(test).to(device), inner.to(device), SETTINGS.lambdas)
-        errors, elapsed = timed(lambda inputs=inputs: literal.fold_errors(*inputs), device)
-        ours = np.vstack([fit.ceiling_errors, fit.rung_errors])[:, test]
-        gaps = (errors.cpu().numpy() - ours).sum(1) / fit.total_errors[test].sum()
-        seconds, difference = seconds + elapsed, max(difference, float(np.abs(gaps).max()))
-    return seconds / count, difference
+    return outer, np.array([fold_of(name, "inner", SETTINGS.inner_folds, SETTINGS.seed) for name in ids])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--n", type=int, default=500, help="paired rows")
-    parser.add_argument("--d", type=int, default=1536, help="dimensions")
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument(
-        "--literal-folds", type=int, default=2, help="unit-folds to time the literal method on"
-    )
-    options = parser.parse_args()
-    if options.n < 50 or options.d < 1 or options.literal_folds < 1:
-        parser.error("--n must be at least 50, and --d and --literal-folds at least 1")
-    try:
-        device = Workspace(options.device).device
-    except ValueError as error:
-        parser.error(str(error))
+def literal_fold(unit: Arrays, fit: LadderFit, fold: int, device: torch.device) -> tuple[float, float]:
+    """Its seconds on one fold of a unit, and its largest difference from our R² there."""
+    outer, inner = fold_labels(fit.ids)
+    test, arrays = outer == fold, [values.to(device, torch.float64) for values in unit]
+    labels = (torch.from_numpy(values).to(device) for values in (test, inner))
+    errors, seconds = timed(partial(literal.fold_errors, arrays, *labels, SETTINGS.lambdas), device)
+    ours = np.vstack([fit.ceiling_errors, fit.rung_errors])[:, test]
+    return seconds, float(np.abs((errors.cpu().numpy() - ours).sum(1)).max() / fit.total_errors[test].sum())
 
-    ids, units = [f"c{row:07d}" for row in range(options.n)], make_units(options.n, options.d)
-    unit_folds = len(units) * SETTINGS.outer_folds
-    fit_pair(ids[:50], make_units(50, 64), SETTINGS, device)  # loads the solvers
-    fits, seconds = timed(lambda: fit_pair(ids, units, SETTINGS, device), device)
-    _, default_seconds = timed(lambda: fit_pair(ids, units, FitSettings(), device), device)
-    peak = peak_bytes(device)
-    literal_seconds, difference = literal_sample(ids, units, fits, options.literal_folds, device)
-    rate, flops = matmul_rate(device), product_flops(lambda: fit_pair(ids, units, SETTINGS, device))
 
-    ours = seconds / unit_folds
-    print(f"n = {options.n}, d = {options.d}, float64, {len(SETTINGS.lambdas)} values of lambda")
-    print(f"device                 {device}, {torch.get_num_threads()} CPU threads")
-    print(
-        f"literal method         {literal_seconds:.3f} s per unit and fold ({options.literal_folds} sampled)"
-    )
-    print(f"shared Gram            {ours:.4f} s per unit and fold (all {unit_folds} of a pair, no null)")
-    print(f"ratio                  {literal_seconds / ours:.1f}x")
-    print(f"largest R2 difference  {difference:.1e}")
-    print(f"with null, bootstrap   {default_seconds / len(units):.2f} s per unit, all folds")
-    print(f"peak memory            {peak / 2**20:.0f} MiB, before the literal method ran")
-    print(f"matrix products        {flops / seconds / rate:.0%} of the measured {rate / 1e9:.0f} GFLOP/s")
+def time_literal(units: list[Arrays], fits: list[LadderFit], count: int, device: torch.device) -> float:
+    samples = [
+        literal_fold(units[n % 4], fits[n % 4], n % SETTINGS.outer_folds, device) for n in range(count)
+    ]
+    seconds, differences = np.transpose(samples)
+    show("literal method", f"{seconds.mean():.3f} s per unit and fold ({count} sampled)")
+    show("largest R2 difference", f"{differences.max():.1e}")
+    return seconds.mean()
+
+
+def time_libraries(ids: list[str], unit: Arrays, device: torch.device) -> float:
+    """The fastest library's seconds for W, A, B and the ceiling on one fold: no rung is formed or scored."""
+    from ridge_libraries import Fitter, fitters
+
+    outer, inner = fold_labels(ids)
+    x_S, y_S, x_T, y_T = (values.double().numpy()[outer != 0] for values in unit)
+
+    def four_fits(fit: Fitter) -> None:
+        for a, b in ((x_S, y_S), (x_T, x_S), (y_S, y_T), (x_T, y_T)):
+            fit(a, b, inner[outer != 0], SETTINGS.lambdas)
+
+    times = []
+    for name, fit in fitters(device).items():
+        times.append(min(timed(partial(four_fits, fit), device)[1] for _ in range(REPEATS)))
+        show(name, f"{times[-1]:.3f} s for a fold's four fits")
+    return min(times)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("--n", type=at_least(50), default=500, help="paired rows")
+    parser.add_argument("--d", type=at_least(1), default=1536, help="dimensions")
+    parser.add_argument("--peer", choices=("literal", "libraries"), default="literal")
+    parser.add_argument("--literal-folds", type=at_least(1), default=2, help="how many to time it on")
+    options = parser.parse_args(arguments)
+    device, data, small = options.device, Activations(options.n, options.d), Activations(50, 64)
+    units = data.pair()
+    show("ladder", f"n = {options.n}, d = {options.d}, float64, {len(SETTINGS.lambdas)} values of lambda")
+    show_device(device)
+
+    fit_pair(small.ids, small.pair()[:1], SETTINGS, device)  # loads the solvers
+    work = partial(fit_pair, data.ids, units, SETTINGS, device)
+    fits, seconds = min((timed(work, device) for _ in range(REPEATS)), key=lambda run: run[1])
+    ours = seconds / (len(units) * SETTINGS.outer_folds)
+    show("ours", f"{ours:.4f} s per unit and fold (all of a pair, no null)")
+    whole = timed(lambda: fit_pair(data.ids, units, FitSettings(), device), device)[1]
+    show("with null and bootstrap", f"{whole / len(units):.2f} s per unit, all folds")
+    show_costs(peak_bytes(device), census(work).flops / seconds, device, torch.float64)
+
+    if options.peer == "literal":
+        peer = time_literal(units, fits, options.literal_folds, device)
+    else:
+        peer = time_libraries(data.ids, units[0], device)
+    show("ratio", f"{peer / ours:.1f}x")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from support.cells import (
     related_arrays,
     related_pair,
 )
-from support.dense import BENCHMARKS, ShapeRecorder
+from support.dense import ShapeRecorder
 
 BRIEF = FitSettings(null_draws=2, bootstrap_draws=5, test_folds=2)
 BASES = ["ambient", "reduced"]
@@ -164,9 +164,3 @@ def test_settings_load_without_torch_or_numpy():
     code = "from speaker_lattice.analysis import FitSettings\n"
     code += "import sys; print({'torch', 'numpy'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
-
-
-def test_the_benchmark_runs_and_agrees_with_its_baseline():
-    command = [sys.executable, BENCHMARKS / "ladder.py", "--n", "50", "--d", "64"]
-    lines = subprocess.check_output(command, text=True).splitlines()
-    assert float(next(line for line in lines if line.startswith("largest R2")).split()[-1]) < 1e-6

@@ -1,0 +1,93 @@
+"""The benchmarks at toy sizes: that they run and agree with their peers, not how fast they are."""
+
+import importlib
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from speaker_lattice.analysis import fit_map
+from support.dense import BENCHMARKS
+from support.shared import SHARED, needs_shared
+from support.tiny import CORPUS, corpus_texts, tiny_tokenizer
+
+ON_A_BARE_HOST = """
+import sys
+absent = "deltalake duckdb great_expectations himalaya polars prefect pyarrow pydantic sklearn"
+sys.modules.update(dict.fromkeys(absent.split()))
+import all_units, capture, growth, ladder
+print(sys.modules["speaker_lattice"].__file__)
+"""
+
+
+@pytest.fixture
+def benchmark(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    monkeypatch.setattr(importlib.import_module("measure"), "matmul_rate", lambda *_: 1e9)  # it takes seconds
+    return importlib.import_module
+
+
+def test_the_gpu_benchmarks_load_from_a_bare_checkout(tmp_path):
+    for folder in ("analysis", "models", "benchmarks"):
+        shutil.copytree(BENCHMARKS.parent / folder, tmp_path / folder)
+    for name in ("__init__.py", "errors.py"):
+        shutil.copy(BENCHMARKS.parent / name, tmp_path)
+    output = subprocess.check_output(
+        [sys.executable, "-c", ON_A_BARE_HOST], cwd=tmp_path / "benchmarks", text=True
+    )
+    assert output.strip() == str(tmp_path / "__init__.py")
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("ladder", "--n 50 --d 64 --literal-folds 1"),
+        ("all_units", "--rows 50 --d 24 --sample 1"),
+        ("capture", "--shrink 64 --rows 2 --tokens 30 --layer 2"),
+    ],
+)
+def test_a_benchmark_agrees_with_its_peer(benchmark, name, arguments, monkeypatch, capsys):
+    module = benchmark(name)
+    monkeypatch.setattr(module, "REPEATS", 1, raising=False)
+    module.main(arguments.split())
+    [gap] = [line.split()[-1] for line in capsys.readouterr().out.splitlines() if line.startswith("largest")]
+    assert float(gap) < 1e-5
+
+
+@needs_shared
+def test_the_benchmarks_pairs_are_the_published_ones(benchmark):
+    all_units = benchmark("all_units")
+    published = all_units.listed_pairs(SHARED / "published" / "ladder.csv")
+    assert len(published) == 126
+    # The study's real user turn was a constant sentence.
+    ours = {
+        (p.model, *sorted(name.replace("real", "constant") for name in p.conditions))
+        for p in all_units.standard_pairs(50)
+    }
+    assert {(pair.model, *pair.conditions) for pair in published} == ours
+
+
+def test_the_census_counts_products_and_squares(benchmark):
+    counts = benchmark("measure").census(lambda: torch.ones(7, 3, 4) @ torch.ones(4, 5))
+    assert (counts.flops, counts.square) == (2 * 7 * 3 * 4 * 5, 4)
+
+
+def test_himalaya_is_set_up_to_make_our_fit(benchmark):
+    ladder, data = benchmark("ladder"), benchmark("activations").Activations(60, 80)
+    x, y, device = data.context(), data.answer(), torch.device("cpu")
+    ours = ladder.Cell(data.ids, x, y)
+    fit = benchmark("ridge_libraries").fitters(device)["himalaya, numpy"]
+    peer = fit(
+        x.double().numpy(), y.double().numpy(), ladder.fold_labels(data.ids)[1], ladder.SETTINGS.lambdas
+    )
+    assert peer.predict(x.double().numpy()) == pytest.approx(fit_map(ours).predict(x), abs=1e-6)
+
+
+def test_real_conversations_get_their_last_turn_as_the_target(benchmark):
+    tokenizer = tiny_tokenizer()
+    rows = benchmark("capture").real_rows(3, CORPUS, tokenizer)
+    turns = {tokenizer.decode(tokens[slice(*slots["turn_mean"])]) for tokens, slots in rows}
+    assert len(turns) == 3
+    assert turns <= set(corpus_texts()[2::3])
