@@ -117,8 +117,8 @@ STRUCTURE = Section(
             "rank_sweep",
             "Recovery with a correction of limited rank",
             "Medians over the informative pairs that rungs 1 to 6 do not reconcile, less those whose "
-            "ceiling may be zero, with a correction on one side only. Shading reaches the median null, and is "
-            "absent where that is under −1. Ranks stop below the number of training rows.",
+            "ceiling may be zero, with a correction on one side only. Shading reaches the median null; it "
+            "is absent where that is under −1. Ranks stop below the number of training rows.",
             f"""
             with ranks as (
                 select *, unnest([*columns('^r2_')]) as r2, unnest([*columns('^null_high_')]) as null_r2,
