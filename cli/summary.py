@@ -12,7 +12,7 @@ from ..storage.folder import check_lake
 from ..storage.writer import is_being_written
 from .output import print_frame, visible
 
-_HEADLINE = """select variant, model, layer, target_slot as target, basis, arm,
+_HEADLINE = """select variant, model, layer, target_slot as target, basis, subset, arm,
         pair_class as change, pairs,
         format('{:.0f}', median_n) as n,
         format('{:.2f}', ceiling) || if(ceilings_clear_zero, '', '?') as ceiling,
@@ -20,27 +20,58 @@ _HEADLINE = """select variant, model, layer, target_slot as target, basis, arm,
             || coalesce(format(' [{:.2f}, {:.2f}]', recovery_4_low, recovery_4_high), '') as "rung 4",
         format('{:.2f}', recovery_9)
             || coalesce(format(' [{:.2f}, {:.2f}]', recovery_9_low, recovery_9_high), '') as "rung 9",
-        coalesce(format('{:.2f}', additive_9), '') as additive
+        coalesce(format('{:.2f}', additive_9), '') as additive,
+        coalesce(format('{:.2f}, {:.2f}', relative_4, relative_9), '') as relative
     from headline join fit_settings using (study, settings_id) where study = $study
-    order by variant <> 'main', variant, model, layer, target, basis, arm,
+    order by variant <> 'main', variant, subset <> 'all', subset, model, layer, target, basis, arm,
         list_position(['identity', 'framing', 'crossed'], change)"""
 
-_STATUSES = """select variant, layer, target_slot as target, basis, count(*) as "ladder units",
+_STATUSES = """select variant, layer, target_slot as target, basis, subset,
+        count(*) as "ladder units",
         count(*) filter (status = 'reconciled') as reconciled,
         count(*) filter (status = 'unreconciled') as unreconciled,
         count(*) filter (status = 'no_ceiling') as no_ceiling,
         count(*) filter (status = 'invalid_arm') as invalid_arm,
         count(*) filter (status = 'too_few_rows') as too_few_rows
     from pair_digest join fit_settings using (study, settings_id) where study = $study
-    group by variant, layer, target_slot, basis
-    order by variant <> 'main', variant, layer, target_slot, basis"""
+    group by variant, layer, target_slot, basis, subset
+    order by variant <> 'main', variant, subset <> 'all', subset, layer, target_slot, basis"""
 
-_OPERATOR_DIGESTS = ("cosine_digest", "readout_digest", "structure_digest", "sweep_digest")
+_PROVENANCE = """select variant, model, layer, framing, arm, target_slot as target, basis,
+        provenance || if(is_control, ' (control)', '') as turn, n,
+        coalesce(format('{:.2f}', ceiling), status)
+            || coalesce(format(' [{:.2f}, {:.2f}]', ceiling_low, ceiling_high), '') as ceiling,
+        coalesce(format('{:.2f}', gap), '')
+            || coalesce(format(' [{:.2f}, {:.2f}]', gap_low, gap_high), '') as "real minus it"
+    from provenance join fit_settings using (study, settings_id) where study = $study and subset = 'all'
+    order by variant, model, layer, framing, arm, target, basis,
+        list_position(['real', 'simulated', 'onpolicy'], provenance), condition"""
+
+_FURTHER_VIEWS = """select name from (
+        select case
+            when battery in ('cell', 'ladder') then null
+            when battery = 'shift' then 'shift_control'
+            when battery = 'deciles' then 'length_deciles'
+            when battery = 'provenance' then if(subset = 'all', 'provenance', 'rule_outs')
+            else battery || '_digest'
+        end as name from units where study = $study
+        union select 'subset_control' from units
+            where study = $study and battery = 'ladder' and subset <> 'all'
+        union select 'bridges' from cells where study = $study and bridge is not null
+        union select 'first_turn_floor' from cells where study = $study and len(floor_readings) > 0
+        union select 'leakage_control' from fit_settings where study = $study
+            having count(distinct source_rows) > 1
+        union select 'equal_rows_control' from fit_settings where study = $study
+            having count(distinct rows) > 1
+    ) where name is not null order by name"""
 
 _HOW_TO_READ = (
     "Each figure is the median share of the ceiling that a source's map recovers, with its 95% interval. "
     "Rung 4 refits only the means. Rung 9 also learns a map on each side, so alone it does not prove that "
     "the map is the same. Additive is identity + framing - 1, at rung 9."
+)
+_HOW_TO_READ_REPLICATES = (
+    " A replicate changes only the generation seed, and relative is rungs 4 and 9 over the replicate's."
 )
 
 _PROGRESS = """select stage, sum(finished)::bigint as finished, sum(planned)::bigint as planned from (
@@ -58,7 +89,7 @@ def show_summary(root: Path, study: str) -> None:
         computed = f"{run['rows_computed']:,} new rows" if run["rows_computed"] else "nothing to compute"
         print(f"\n{visible(study)}: {run['state']} in {seconds:.0f} s, {computed}.\n")
         if run["state"] == "finished":
-            _show_headline(lake, study)
+            _show_results(lake, study)
         else:
             print_frame(lake.sql(_PROGRESS, {"study": study}))
         _show_warnings(lake, study)
@@ -85,40 +116,46 @@ def show_status(root: Path) -> None:
             print()
 
 
-def _show_headline(lake: Snapshot, study: str) -> None:
-    rows = lake.sql(_HEADLINE, {"study": study})
-    if rows.is_empty():
+def _show_results(lake: Snapshot, study: str) -> None:
+    headline, provenance = (lake.sql(query, {"study": study}) for query in (_HEADLINE, _PROVENANCE))
+    if len(headline):
+        has_replicate = bool((headline["relative"] != "").any())
+        _show_table("Transfer into assistant_chat", headline if has_replicate else headline.drop("relative"))
+        doubt = " A ? marks ceilings whose intervals do not all clear zero."
+        is_doubtful = headline["ceiling"].str.contains("?", literal=True).any()
+        _paragraph(_HOW_TO_READ + _HOW_TO_READ_REPLICATES * has_replicate + doubt * is_doubtful)
+        print()
+    if len(provenance):
+        _show_table("R² of the user's second turn, on the same conversations", provenance)
+    elif headline.is_empty():
         _paragraph(
             "No headline: it needs the ladder battery, and a valid pair into assistant_chat from another "
             "non-user condition, with enough rows and a ceiling above zero."
         )
-    else:
-        rows = rows.with_columns(pl.col("layer").cast(pl.String).replace("-1", "not stated"))
-        fixed = _uniform(rows, "model", "layer", "target", "basis")
-        context = ", ".join(f"{name} {rows[name][0]}" for name in fixed)
-        fixed += ["variant"] * (set(rows["variant"]) == {"main"})
-        print(
-            visible(
-                f"Transfer into assistant_chat ({context})" if context else "Transfer into assistant_chat"
-            )
-        )
-        print_frame(rows.drop(fixed))
-        doubt = (
-            " A ? marks ceilings whose intervals do not all clear zero."
-            * rows["ceiling"].str.contains("?", literal=True).any()
-        )
         print()
-        _paragraph(_HOW_TO_READ + doubt)
     if len(counts := lake.sql(_STATUSES, {"study": study})):
-        print()
-        print_frame(counts.drop(_uniform(counts, "variant", "layer", "target", "basis")))
-    query = "select distinct battery || '_digest' from units where study = $study order by all"
-    if digests := [name for (name,) in lake.sql(query, {"study": study}).rows() if name in _OPERATOR_DIGESTS]:
-        print(f"The other batteries are in the views {', '.join(digests)}.")
+        print_frame(counts.drop(_uniform(counts, "layer", "target", "basis"), *_defaults(counts)))
+    if len(views := lake.sql(_FURTHER_VIEWS, {"study": study})["name"]):
+        _paragraph(f"The other batteries are in the views {', '.join(views)}.")
+
+
+def _show_table(title: str, rows: pl.DataFrame) -> None:
+    """What all rows share goes into the title."""
+    rows = rows.with_columns(pl.col("layer").cast(pl.String).replace("-1", "not stated"))
+    fixed = _uniform(rows, "model", "layer", "framing", "target", "basis")
+    context = ", ".join(f"{name} {rows[name][0]}" for name in fixed)
+    print(visible(f"{title} ({context})" if context else title))
+    print_frame(rows.drop(*fixed, *_defaults(rows)))
+    print()
+
+
+def _defaults(rows: pl.DataFrame) -> list[str]:
+    usual = {"variant": "main", "subset": "all"}
+    return [name for name, value in usual.items() if name in rows and set(rows[name]) == {value}]
 
 
 def _uniform(rows: pl.DataFrame, *columns: str) -> list[str]:
-    return [name for name in columns if rows[name].n_unique() == 1]
+    return [name for name in columns if name in rows and rows[name].n_unique() == 1]
 
 
 def _show_warnings(lake: Snapshot, study: str, already_shown: str = "") -> None:
@@ -140,7 +177,7 @@ def _show_next_steps(root: Path, finished: bool, imported: bool) -> None:
     )
     print("\nTry next")
     if finished:
-        print(f'  lattice sql{lake} "select source, target, arm, ceiling, rung, status from pair_digest"')
+        print(f'  lattice sql{lake} "select source, target, pair_class, arm, rung, status from pair_digest"')
     else:
         print("  the same command without --through, which carries on from here")
     if not imported:

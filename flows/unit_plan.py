@@ -1,9 +1,12 @@
 """Recording the units that a run fits."""
 
+from typing import Any
+
+from ..errors import LatticeError
 from ..hashing import digest
 from ..storage.plan_tables import PLANNED_SETTINGS, PLANNED_UNITS
 from ..study.conditions import CellId
-from ..study.fit_settings import FitOptions
+from ..study.fit_settings import FitOptions, FitPlan
 from ..study.units import Unit, plan_units
 from .fit_rows import read_cell_rows, read_subsets
 from .keys import unit_key
@@ -28,6 +31,7 @@ def record_units(run: Run, layers: list[int]) -> dict[str, Unit]:
                 "key": key,
             }
         )
+    _check_batteries(run.study.fit, rows)
     settings = [
         {
             "plan_id": run.plan_id,
@@ -49,3 +53,13 @@ def _end(side: str, cell: CellId) -> dict[str, str | int]:
 
 def _settings_id(options: FitOptions) -> str:
     return digest(options.model_dump())[:8]
+
+
+def _check_batteries(fit: FitPlan, rows: list[dict[str, Any]]) -> None:
+    """A battery that needs particular cells or slots must not come back silently empty."""
+    if fit.runs("provenance") and not any(row["battery"] == "provenance" for row in rows):
+        raise LatticeError("fit.batteries: provenance needs two user conditions in one framing; add one.")
+    if fit.runs("floor") and not any((row["arm"], row["target_slot"]) in fit.floor_readings for row in rows):
+        raise LatticeError(
+            "fit.batteries: the floor needs the straddle or first_… slots, and no cell has them."
+        )

@@ -140,6 +140,10 @@ class FitPlan(FitOptions):
             for variant in set(subset.variants) - set(self.settings):
                 hint = suggestion(variant, self.settings)
                 raise ValueError(f"subsets.{name}.variants: {variant!r} is unknown; {hint}")
+            if "provenance" in (subset.batteries or ()) and "provenance" not in self.batteries:
+                raise ValueError(
+                    f"subsets.{name}: a rule-out is read against all rows; add provenance to batteries"
+                )
         if self.runs("floor") and not self.floor_readings:
             raise ValueError("batteries: the floor needs turn_end or turn_mean among the targets")
         return self

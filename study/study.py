@@ -144,11 +144,12 @@ class Study(Section):
 
     @property
     def cells(self) -> list[CellId]:
+        replicates = self.replicates if self.generation.temperature else {}  # greedy turns take no seed
         return [
             CellId(model, name, seed)
             for model in self.models
             for name in self.condition_names
-            for seed in dict.fromkeys([self.seed, *self.replicates.get(name, [])])
+            for seed in dict.fromkeys([self.seed, *replicates.get(name, [])])
         ]
 
     @property

@@ -39,13 +39,13 @@ def _evaluate(turns: "pl.DataFrame | None", where: str, split_by: str | None) ->
     config: dict[str, Any] = {"enable_external_access": False, "autoinstall_known_extensions": False}
     with duckdb.connect(config=config | {"threads": 1}) as database:
         columns = ", ".join(f"{name} {kind}" for name, kind in (CELL_COLUMNS | TURN_COLUMNS).items())
-        database.execute(f"create table turns ({columns})")
+        database.execute(f"create table subset_columns ({columns})")
         if turns is not None:
             database.register("given", turns)
-            database.execute("insert into turns by name from given")
+            database.execute("insert into subset_columns by name from given")
         try:
             condition, part = (duckdb.SQLExpression(text) for text in (where, split_by or "''"))
-            rows = database.table("turns").select(
+            rows = database.table("subset_columns").select(
                 *CELL_COLUMNS, part.cast(duckdb.dtype("text")).alias("part"), condition.alias("chosen")
             )
             if str(rows.types[-1]) != "BOOLEAN" or len(rows.columns) != len(CELL_COLUMNS) + 2:

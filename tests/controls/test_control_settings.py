@@ -20,10 +20,11 @@ NO_SYSTEM = CHATML.replace("{% for m in messages %}", "{% for m in messages if m
         ("fit.subsets.short=lenght(u2) < 9", "lenght does not exist"),
         ("fit.subsets.short=turn_token < 9", "turn_tokens"),
         ("fit.subsets.short=turn_tokens", "is no condition"),
-        ("fit.subsets.short=true; drop table turns", "fit.subsets.short"),
+        ("fit.subsets.short=true; drop table subset_columns", "fit.subsets.short"),
         ("fit.subsets.short=exists (from read_text('README.md'))", "disabled by configuration"),
         ("fit.subsets.all=is_capped", "is no name for one"),
         ("fit.subsets.corpus.variants=['leaky']", "did you mean 'main'"),
+        ("fit.batteries=['ladder']", "a rule-out is read against all rows"),
         ("fit.targets=['after_turn']", "the floor needs turn_end or turn_mean"),
         ("replicates.assistant_caht=[1]", "did you mean 'assistant_chat'"),
         ("replicates.user_real_chat=[1]", "generates no turns"),
@@ -51,7 +52,8 @@ def test_a_subset_that_changes_between_reads_is_refused():
 def test_demo_and_full_have_a_replicate_that_yields_to_other_seeds_and_conditions():
     for name in ("demo", "full"):
         assert CellId("instruct", "assistant_chat", 137) in load_study(name).cells
-    assert len(load_study("demo", overrides=["seed=137"]).cells) == 5
+    for override in ("seed=137", "generation.temperature=0"):
+        assert len(load_study("demo", overrides=[override]).cells) == 5
     assert len(load_study("demo", overrides=["conditions=['wren_chat']"]).cells) == 1
 
 

@@ -7,6 +7,7 @@ from functools import cache
 
 import pytest
 
+from speaker_lattice.cli.summary import show_summary
 from speaker_lattice.study.files import BUNDLED
 from support.planted import normal, quick_settings, run_planted, sentence
 from support.tiny import CORPUS
@@ -165,3 +166,14 @@ def test_the_mean_shift_is_found_on_the_side_where_it_was_planted(read):
     for row, side in ((planted, "y"), (none, "x"), (none, "y")):
         assert row[f"relative_shift_{side}"] < 0.05
         assert row[f"relative_shift_{side}_low"] == 0
+
+
+def test_the_summary_and_the_report_name_each_control(lake, capsys):
+    show_summary(lake.path, "controls")
+    lines = capsys.readouterr().out.splitlines()
+    labels = [line.split()[:6] for line in lines if " framing " in line]
+    assert len(labels) == len(set(map(tuple, labels))) == 4 * 4 * 2
+    assert {label[3] for label in labels} == {"all", "uncapped"}
+    page = next(lake.path.glob("reports/*/*.html")).read_text("utf-8")
+    for view in ("replicate", "leakage", "equal_rows", "subset", "depth", "shift"):
+        assert f"{view}_control" in page

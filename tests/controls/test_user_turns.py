@@ -5,6 +5,7 @@ import json
 import polars as pl
 import pytest
 
+from speaker_lattice.cli.summary import show_summary
 from speaker_lattice.study.files import load_study
 from support.planted import normal, quick_settings, run_planted, sentence, write_two_corpora
 
@@ -235,3 +236,13 @@ def test_the_plan_of_the_finished_study_has_nothing_left(lake, arguments, lattic
 
     assert not any(left(lake.path).values())
     assert left(tmp_path)["generate"] == 3 * len(lake.sql("from sampled_conversations where status = 'kept'"))
+
+
+def test_the_summary_and_the_report_name_each_read(lake, capsys):
+    show_summary(lake.path, "user-turns")
+    summary, page = capsys.readouterr().out, next(lake.path.glob("reports/*/*.html")).read_text("utf-8")
+    assert "real minus it" in summary
+    assert "No headline" not in summary
+    for view in ("provenance", "rule_outs", "length_deciles", "first_turn_floor", "bridges"):
+        assert view in summary
+        assert f"from {view}" in page
