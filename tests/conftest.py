@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -20,6 +22,41 @@ configure_prefect(Path(_PREFECT_FOLDER.name))
 configure_hub()
 # A background job starts with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# The libraries leave millions of long-lived objects, and a full collection walks them all.
+gc.set_threshold(50_000)
+
+# Started first, so that no worker is left alone with one at the end.
+_LONGEST_FILES = (
+    "operations/test_servers.py",
+    "services/test_full_study.py",
+    "flows/test_whole_study.py",
+    "controls/test_headline_controls.py",
+    "controls/test_user_turns.py",
+    "services/test_paid_study.py",
+    "flows/test_resuming.py",
+    "flows/test_imported.py",
+    "flows/test_interrupt.py",
+)
+# Many runs of much the same study, of whose reports nothing is asked.
+_WITHOUT_REPORTS = ("flows/test_resuming.py", "services/", "serving/", "hub/")
+
+
+def _file_of(node):
+    return node.path.relative_to(Path(__file__).parent).as_posix()
+
+
+def pytest_collection_modifyitems(items):
+    places = {file: place for place, file in enumerate(_LONGEST_FILES)}
+    items.sort(key=lambda item: places.get(_file_of(item), len(places)))
+    gc.freeze()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _reports(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if _file_of(request).startswith(_WITHOUT_REPORTS):
+            patch.setattr("speaker_lattice.report.page.write_report", lambda root, *_, **__: root)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -52,3 +89,12 @@ def finished(tmp_path_factory, tiny_models):
     study = write_study(folder / "tiny.toml", tiny_models)
     assert main(["run", str(study), "--lake", str(folder / "lake")]) == 0
     return study, folder / "lake"
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The folder that `format/write_fixture.py` describes. Copy its lake before changing it."""
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(Path(__file__).parent / "format/format-1.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
