@@ -1,11 +1,9 @@
-"""Printing frames. Users' text stays text: in a terminal, and in a spreadsheet."""
+"""Printing frames. Users' text stays text."""
 
-import csv
 import json
-import math
 import re
 import sys
-from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -14,10 +12,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..sql.plain_values import csv_lines, json_value
+
 _TABLE_ROWS = 1000
 _CELL_WIDTH = 100
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def visible(text: str) -> str:
@@ -27,28 +26,11 @@ def visible(text: str) -> str:
 
 def print_frame(frame: pl.DataFrame, output_format: str = "table") -> None:
     if output_format == "json":
-        print(json.dumps([_json_value(row) for row in frame.iter_rows(named=True)], default=str))
+        print(json.dumps([json_value(row) for row in frame.iter_rows(named=True)], default=str))
     elif output_format == "csv":
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerows([_csv_value(value) for value in row] for row in [frame.columns, *frame.iter_rows()])
+        sys.stdout.writelines(csv_lines(chain([frame.columns], frame.iter_rows())))
     else:
         _print_table(frame)
-
-
-def _json_value(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _json_value(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_json_value(item) for item in value]
-    if isinstance(value, Decimal):
-        return int(value) if value == int(value) else float(value)
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _csv_value(value: Any) -> Any:
-    if isinstance(value, list | dict):
-        return json.dumps(_json_value(value), default=str)
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
 
 
 def _print_table(frame: pl.DataFrame) -> None:

@@ -1,23 +1,52 @@
 """`lattice sql` and `lattice export`."""
 
+import select
+import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..errors import LatticeError
 from .parsing import Commands
 
+if TYPE_CHECKING:
+    from ..sql.lake import Lake
+
+# A script's standard input is often a pipe that nobody writes to or closes.
+_SECONDS_TO_WAIT_FOR_A_PIPE = 2
+_TABULAR = ("duckdb", "parquet", "csv")
+
 
 def declare(commands: Commands) -> None:
     sub = commands.add(sql, lake=True)
-    sub.add_argument(
-        "query", metavar="QUERY", nargs="?", help="DuckDB SQL; with none, lists tables and views"
+    source = sub.add_mutually_exclusive_group()
+    source.add_argument(
+        "query",
+        metavar="QUERY",
+        nargs="?",
+        help="DuckDB SQL, a .sql file, or - for standard input; with none, lists tables and views",
     )
+    source.add_argument("--file", "-f", metavar="FILE", help="read the query from this file")
     sub.add_argument("--format", choices=("table", "csv", "json"), default="table")
 
     sub = commands.add(export, lake=True)
-    sub.add_argument("kind", choices=("maps",), help="maps: each cell's fitted map, as safetensors")
-    sub.add_argument("folder", metavar="DIR")
-    sub.add_argument("--study", metavar="NAME", help="default: the one that ran last")
+    sub.add_argument(
+        "kind",
+        choices=(*_TABULAR, "activations", "maps"),
+        help="duckdb, parquet, csv: the tables and views; activations: vectors as `lattice fit` reads them; "
+        "maps: each cell's fitted map, as safetensors",
+    )
+    sub.add_argument("folder", metavar="PATH", help="a folder; for duckdb, a file")
+    sub.add_argument(
+        "--study", metavar="NAME", help="default: all; for activations and maps, the one that ran last"
+    )
+    sub.add_argument(
+        "--only", metavar="NAME", action="append", default=[], help="this table or view alone; repeatable"
+    )
+    sub.add_argument("--layer", type=int, metavar="N", help="for activations, if the study has several")
+    sub.add_argument("--seed", type=int, metavar="N", help="for the activations of a replicate")
 
 
 def sql(arguments: Namespace) -> None:
@@ -27,18 +56,80 @@ def sql(arguments: Namespace) -> None:
     from .output import print_frame
 
     lake = Lake(arguments.lake)
-    print_frame(lake.sql(arguments.query) if arguments.query else catalogue(), arguments.format)
+    try:
+        query = _read_query(arguments.query, arguments.file).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        raise LatticeError(f"The query is not UTF-8 ({error.reason}): save it in that encoding.") from error
+    print_frame(lake.sql(query) if query.strip() else catalogue(), arguments.format)
+
+
+def _read_query(query: str | None, file: str | None) -> str:
+    if query and query.lower().endswith(".sql") and (len(query.split()) == 1 or _is_file(query)):
+        file = query
+    if "-" in (query, file):
+        return sys.stdin.read()
+    if file is not None:
+        if not Path(file).expanduser().exists():
+            raise LatticeError(f"No file {file}: check its path.")
+        return Path(file).expanduser().read_text("utf-8")
+    return _piped_text() if query is None else query
+
+
+def _is_file(text: str) -> bool:
+    with suppress(OSError):  # a query can be longer than any name
+        return Path(text).is_file()
+    return False
+
+
+def _piped_text() -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        return ""
+    with suppress(OSError):  # not every stream can be watched, or read
+        if not select.select([sys.stdin], [], [], _SECONDS_TO_WAIT_FOR_A_PIPE)[0]:
+            print("No query came on standard input; `lattice sql -` waits for one.", file=sys.stderr)
+            return ""
+    with suppress(OSError):
+        return sys.stdin.read()
+    return ""
 
 
 def export(arguments: Namespace) -> None:
-    """Write a study's results as files."""
+    """Write results, tables, vectors or maps as files."""
     from ..sql.lake import Lake
+
+    if arguments.only and arguments.kind not in _TABULAR:
+        raise LatticeError("--only chooses tables and views: use it with duckdb, parquet or csv.")
+    if arguments.kind != "activations" and (arguments.layer, arguments.seed) != (None, None):
+        raise LatticeError(f"--layer and --seed choose activations: leave them out for {arguments.kind}.")
+    for path in _exported_files(Lake(arguments.lake), arguments):
+        print(path)
+
+
+def _exported_files(lake: "Lake", arguments: Namespace) -> Iterator[Path]:
+    kind, place = arguments.kind, Path(arguments.folder).expanduser()
+    if kind in _TABULAR:
+        from ..sql import exports
+
+        write = {
+            "duckdb": exports.export_duckdb,
+            "parquet": exports.export_parquet,
+            "csv": exports.export_csv,
+        }
+        study = arguments.study and _known_study(lake, arguments.study)
+        return write[kind](lake.path, exports.choose_rows(arguments.only, study), place)
+    study = _known_study(lake, arguments.study)
+    if kind == "activations":
+        from ..sql.activations import export_activations
+
+        return export_activations(lake, study, place, arguments.layer, arguments.seed)
     from ..sql.maps import export_maps
 
-    lake = Lake(arguments.lake)
+    return export_maps(lake, study, place)
+
+
+def _known_study(lake: "Lake", name: str | None) -> str:
     studies = lake.sql("select study from latest_runs order by started_at desc")["study"].to_list()
-    study = arguments.study or next(iter(studies), "")
+    study = name or next(iter(studies), "")
     if study not in studies:
         raise LatticeError(f"The lake has no study {study!r}; it has {', '.join(studies) or 'none'}.")
-    for path in export_maps(lake, study, Path(arguments.folder)):
-        print(path)
+    return study

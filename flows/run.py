@@ -10,6 +10,7 @@ import pyarrow as pa
 from ..sql.lake import Lake, Snapshot
 from ..storage.catalogue import TABLES
 from ..storage.plan_tables import PLANNED_ROWS
+from ..storage.screen_tables import ARM_SCREENS
 from ..storage.table import Table
 from ..storage.writer import Writer
 from ..study.conditions import CellId
@@ -50,6 +51,12 @@ class Run:
         columns |= rows.select("conversation_id", "key").to_dict(as_series=False)
         self.store([(PLANNED_ROWS.name, PLANNED_ROWS.from_columns(columns))])
 
+    def store_screens(self) -> None:
+        """For each study whose units are planned, so also for those that an older release left without."""
+        for (study,) in self.sql("select study from unscreened_studies").iter_rows():
+            rows = self.sql("from computed_screens where study = $study", study=study)
+            self.store([(ARM_SCREENS.name, ARM_SCREENS.from_columns(rows.to_dict(as_series=False)))])
+
     def store(self, results: Iterable[tuple[str, pa.Table]]) -> None:
         """Queue rows, by table name."""
         for name, rows in results:
@@ -64,7 +71,7 @@ class Run:
             rows = self._new_rows(table, pa.concat_tables(self._waiting[name]))
             self.writer.append(table, rows)
             del self._waiting[name]
-            if not name.startswith("planned_"):
+            if not name.startswith("planned_") and table is not ARM_SCREENS:
                 self.rows_computed += rows.num_rows
         self._last_commit = time.monotonic()
 

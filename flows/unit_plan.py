@@ -44,6 +44,7 @@ def record_units(run: Run, layers: list[int]) -> dict[str, Unit]:
     ]
     run.store([(PLANNED_SETTINGS.name, PLANNED_SETTINGS.from_rows(settings))])
     run.store([(PLANNED_UNITS.name, PLANNED_UNITS.from_rows(rows))])
+    run.store_screens()
     return units
 
 

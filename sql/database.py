@@ -15,21 +15,19 @@ import duckdb
 
 from ..storage.catalogue import TABLES
 from ..storage.folder import live_files, log_state
-from .definitions import empty_definition, view_definitions, view_inputs
+from .definitions import empty_definition, quoted, view_definitions, view_inputs
 
 _SMALL_TABLE_BYTES = 4_000_000
 # Short however large the lake, and read by many other views, so always kept.
-_SUMMARIES = ("arm_validity", "cell_digest", "pair_digest", "headline")
+_SUMMARIES = ("screens", "arm_validity", "cell_digest", "pair_digest", "headline")
+# While the first view is empty, the second has the same rows. DuckDB would read the large tables regardless.
+_SHORTCUTS = {"screens": ("unscreened_studies", "stored_screens")}
 
 
 def connect(path: str | Path = ":memory:") -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(path, config={"autoinstall_known_extensions": False})
     connection.execute("set enable_progress_bar = false; set python_enable_replacements = false")
     return connection
-
-
-def quoted(text: str | Path) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
 
 
 @dataclass(frozen=True)
@@ -55,10 +53,14 @@ class Database:
         if name in TABLES:
             self._declare_table(name)
         else:
-            for needed in view_inputs(name):
-                self.declare(needed, current)
-            self._declare_view(name)
+            self._declare_view(name, current)
         current.add(name)
+
+    def declare_all(self) -> list[str]:
+        names, current = [*TABLES, *view_definitions()], set()
+        for name in names:
+            self.declare(name, current)
+        return names
 
     def _declare_table(self, name: str) -> None:
         state, before = self.root and log_state(self.root, name), self._declared.get(name)
@@ -73,14 +75,21 @@ class Database:
             self._define(name, _table_rows(name, files), is_small)
         self._declared[name] = _Declared(state, is_small, frozenset(files))
 
-    def _declare_view(self, name: str) -> None:
-        inputs = [self._declared[needed] for needed in view_inputs(name)]
+    def _declare_view(self, name: str, current: set[str]) -> None:
+        definition, needed = view_definitions()[name], view_inputs(name)
+        if shortcut := _SHORTCUTS.get(name):
+            self.declare(shortcut[0], current)
+            if not self.connection.sql(f"from {shortcut[0]} limit 1").fetchall():
+                definition, needed = f"from {shortcut[1]}", shortcut
+        for each in needed:
+            self.declare(each, current)
+        inputs = [self._declared[each] for each in needed]
         state, before = tuple(declared.state for declared in inputs), self._declared.get(name)
         if before and before.state == state:
             return
         in_memory = name in _SUMMARIES or all(declared.in_memory for declared in inputs)
         if in_memory or not before or before.in_memory:
-            self._define(name, view_definitions()[name], in_memory)
+            self._define(name, definition, in_memory)
         self._declared[name] = _Declared(state, in_memory)
 
     def _define(self, name: str, definition: str, in_memory: bool) -> None:

@@ -8,8 +8,31 @@ from typing import Any
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 
 from ..storage.catalogue import TABLES
+from ..storage.table import FLAG, INTEGER, REAL, TEXT, TIME
+
+DESCRIPTIONS = "descriptions"  # the one view that Python makes, from all the others
+_SQL_TYPES = {
+    TEXT: "text",
+    INTEGER: "bigint",
+    pa.int32(): "int",
+    REAL: "double",
+    FLAG: "bool",
+    TIME: "timestamptz",
+}
+_KEY_COUNTS_COMMENT = """-- One row per table: its rows, and how many keys it holds twice.
+--
+-- table_name: The table.
+-- row_count: Its rows.
+-- repeated_keys: How many of its keys stand in more than one row.
+-- example_key: One of those.
+"""
+
+
+def quoted(text: str | Path) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
 
 
 @cache
@@ -21,9 +44,10 @@ def view_definitions() -> dict[str, str]:
 @cache
 def view_inputs(name: str) -> tuple[str, ...]:
     """The tables and views that a view reads, by DuckDB's own parser."""
-    text = view_definitions()[name]
     with duckdb.cursor() as connection:
-        [(tree,)] = connection.sql("select json_serialize_sql($text)", params={"text": text}).fetchall()
+        [(tree,)] = connection.sql(
+            f"select json_serialize_sql({quoted(view_definitions()[name])})"
+        ).fetchall()
     parsed = json.loads(tree)
     if parsed["error"]:
         raise duckdb.ParserException(f"The view {name}: {parsed['error_message']}")
@@ -48,19 +72,35 @@ def _tables_read(node: Any, steps: set[str]) -> set[str]:
 @cache
 def empty_definition(name: str) -> str:
     """A table's columns, with no rows."""
-    with duckdb.cursor() as connection:
-        empty = connection.from_arrow(TABLES[name].schema.empty_table())
-        columns = zip(empty.columns, empty.types, strict=True)
-        nulls = ", ".join(f'null::{kind} as "{column}"' for column, kind in columns)
+    nulls = ", ".join(f'null::{_sql_type(field.type)} as "{field.name}"' for field in TABLES[name].columns)
     return f"select {nulls} where false"
 
 
+def _sql_type(kind: pa.DataType) -> str:
+    """Asking DuckDB would import pandas, which doubles the time to a first answer."""
+    if pa.types.is_list(kind):
+        return f"{_sql_type(kind.value_type)}[]"
+    if pa.types.is_struct(kind):
+        return "struct(" + ", ".join(f'"{field.name}" {_sql_type(field.type)}' for field in kind) + ")"
+    return _SQL_TYPES[kind]
+
+
+@cache
+def view_comment(name: str) -> tuple[str, dict[str, str]]:
+    """What one row is, and after a bare `--`, lines of `column, pattern_*: description`."""
+    opening = takewhile(lambda line: line.startswith("--"), view_definitions()[name].splitlines())
+    rows, _, columns = "\n".join(line[2:].strip() for line in opening).partition("\n\n")
+    lines = [line.partition(": ") for line in columns.splitlines()]
+    return " ".join(rows.split()), {
+        name.strip(): text for names, _, text in lines for name in names.split(",")
+    }
+
+
 def catalogue() -> pl.DataFrame:
-    """Every view and table, with what one row of it is. A view's opening comment says that."""
-    rows = []
-    for name, text in sorted(view_definitions().items()):
-        comment = takewhile(lambda line: line.startswith("--"), text.splitlines())
-        rows.append((name, "view", " ".join(line.removeprefix("-- ") for line in comment)))
+    """Every view and table, with what one row of it is."""
+    views = {name: view_comment(name)[0] for name in view_definitions()}
+    views[DESCRIPTIONS] = "One row per table, view and column: what it means."
+    rows = [(name, "view", description) for name, description in sorted(views.items())]
     rows += [(name, "table", table.description) for name, table in sorted(TABLES.items())]
     return pl.DataFrame(rows, schema=["name", "kind", "description"], orient="row")
 
@@ -76,6 +116,4 @@ def _key_counts() -> str:
             f" min(concat_ws(', ', {key})) filter (copies > 1) as example_key"
             f" from (select {key}, count(*) as copies from {table.name} group by all)"
         )
-    return "-- One row per table: its rows, and how many keys it holds twice.\n" + "\nunion all\n".join(
-        selects
-    )
+    return _KEY_COUNTS_COMMENT + "\nunion all\n".join(selects)

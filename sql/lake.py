@@ -18,7 +18,8 @@ from ..storage.catalogue import TABLES
 from ..storage.folder import check_lake
 from ..storage.location import lake_path
 from .database import Database
-from .definitions import view_definitions
+from .definitions import DESCRIPTIONS, view_definitions
+from .descriptions import descriptions
 
 _LISTS_CATALOGUE = re.compile(r"\b(show|describe|pragma|duckdb_\w+|information_schema|pg_\w+|sqlite_\w+)\b")
 # The last snapshot's database, for the next one on that lake. Only one snapshot holds it at a time.
@@ -63,13 +64,12 @@ class Snapshot:
 
     def sql(self, query: str, parameters: Mapping[str, Any] | None = None) -> pl.DataFrame:
         used = {name: value for name, value in (parameters or {}).items() if f"${name}" in query}
-        with _one_line_errors():
+        with one_line_errors():
             names = _names_in(query)
             database = self._database
             if not names and _LISTS_CATALOGUE.search(query.lower()) and self._is_reusable:
                 database = Database(None)
-                for name in _names():
-                    database.declare(name, set())
+                database.declare_all()
             statements = database.connection.extract_statements(query)
             self._is_reusable &= all(each.type == duckdb.StatementType.SELECT for each in statements)
             for name in names:
@@ -78,7 +78,10 @@ class Snapshot:
             return pl.DataFrame() if result is None else result.pl()
 
     def declare(self, name: str) -> None:
-        self._database.declare(name, self._current)
+        if name == DESCRIPTIONS:
+            self._database.connection.register(name, descriptions().to_arrow())
+        else:
+            self._database.declare(name, self._current)
 
     @contextmanager
     def offering(self, rows: pa.Table) -> Iterator[None]:
@@ -99,7 +102,7 @@ def _take_database(root: Path) -> Database:
 
 
 @contextmanager
-def _one_line_errors() -> Iterator[None]:
+def one_line_errors() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
@@ -112,8 +115,9 @@ def _one_line_errors() -> Iterator[None]:
 
 
 def _names() -> list[str]:
-    return [*TABLES, *view_definitions()]
+    return [*TABLES, *view_definitions(), DESCRIPTIONS]
 
 
 def _names_in(text: str) -> list[str]:
-    return [word for word in re.findall(r"\w+", text.lower()) if word in TABLES or word in view_definitions()]
+    words = set(re.findall(r"\w+", text.lower()))
+    return [name for name in _names() if name in words]

@@ -1,6 +1,15 @@
 """Every table of the lake, by name."""
 
-from . import api_tables, battery_tables, control_tables, fit_tables, hub_tables, plan_tables, text_tables
+from . import (
+    api_tables,
+    battery_tables,
+    control_tables,
+    fit_tables,
+    hub_tables,
+    plan_tables,
+    screen_tables,
+    text_tables,
+)
 from .table import Table
 
 TABLES: dict[str, Table] = {
@@ -9,6 +18,7 @@ TABLES: dict[str, Table] = {
         plan_tables,
         text_tables,
         api_tables,
+        screen_tables,
         fit_tables,
         battery_tables,
         control_tables,

@@ -81,6 +81,8 @@ LADDER_FITS = Table(
         *_per_rung("null_mean", REAL, "Mean of the null at rung {}."),
         *_per_rung("null_high", REAL, "97.5th percentile of the null at rung {}."),
         *reduction_columns(["ceiling", *(f"rung_{rung}" for rung in RUNGS)]),
+        column("ceiling_low", REAL, "The 2.5th percentile of the ceiling's draws; NULL in older rows."),
+        column("ceiling_high", REAL, "Their 97.5th percentile."),
     ],
     marks_completion=True,
 )

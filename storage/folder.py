@@ -3,6 +3,8 @@
 import json
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from deltalake import DeltaTable
@@ -13,17 +15,22 @@ FORMAT_VERSION = 1
 _MARKER = "lake.json"
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Make the file appear complete or not at all, even across a power cut."""
+@contextmanager
+def appearing_whole(path: Path) -> Iterator[Path]:
+    """Gives a file to write, which then appears at `path` complete or not at all, even across a power cut."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
+        yield partial
+        with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with appearing_whole(path) as partial:
+        partial.write_bytes(content)
 
 
 def create_lake(root: Path) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 import torch
 
@@ -56,6 +57,9 @@ def tabulate(table: Table, key: str, fit: Any, root: Path) -> Iterator[tuple[Tab
         fields["directions_shard"] = save_tensors(root, "directions", directions)
     if "deciles" in fields:
         fields["deciles"] = [vars(decile) for decile in fields["deciles"]]
+    if table is LADDER_FITS:  # stored, since reading the draws would take most of a digest's time
+        draws = pl.Series(fields["ceiling_draws"], dtype=pl.Float64).fill_nan(None)
+        fields["ceiling_low"], fields["ceiling_high"] = (draws.quantile(q, "linear") for q in (0.025, 0.975))
 
     row = {}
     for name, value in fields.items():

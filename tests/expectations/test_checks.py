@@ -105,7 +105,7 @@ FAULTS = {
     "no_dimension_dominates": (changed("cell_fits", "0.3 as top_dimension_share"), "30%"),
     "units_have_enough_rows": (changed("ladder_fits", "false as fitted"), "4 of 4 units"),
     "headline_ceilings_clear_zero": (
-        changed("ladder_fits", "[-0.1, 0.3] as ceiling_draws"),
+        changed("ladder_fits", "[-0.1, 0.3] as ceiling_draws, null::double as ceiling_low"),
         "1 of its 1 pairs",
     ),
     "rungs_clear_their_null": (reconciled(null=0.6), "4 of 4 reconciled"),
@@ -115,7 +115,7 @@ FAULTS = {
 SOUND = [
     edges(0, 0),
     reconciled(null=0.1),
-    changed("ladder_fits", "[0.4, 0.6] as ceiling_draws"),
+    changed("ladder_fits", "[0.4, 0.6] as ceiling_draws, null::double as ceiling_low"),
     changed("cell_fits", "0.1 as top_dimension_share"),
     changed("completions", "'stop_token' as finish_reason"),
 ]

@@ -1,6 +1,11 @@
 -- One row per unit and battery fitted in both bases: its leading score and its verdict in each.
 -- The scores are the ceiling (cell), R² at rung 9 (ladder), the free map's R² (readout), the full map's
 -- (structure) and that of the rank-1 correction on the answer side (sweep).
+--
+-- ambient_r2, reduced_r2: The battery's leading score in that basis.
+-- lifted_r2: The reduced score after lifting back to the full space.
+-- ambient_verdict, reduced_verdict: The battery's status, rung, verdict or class in that basis.
+-- captured_target_?: The share of held-out variance of the target cell's {} inside the reduced basis.
 with readings as materialized (
     select study, settings_id, layer, model as source_model, model as target_model, condition as source,
         condition as target, seed as source_seed, seed as target_seed, arm, target_slot, subset, basis,

@@ -1,4 +1,8 @@
 -- One row per unit: cosines between the two cells' own maps, beside their nulls.
+--
+-- status: too_few_rows, invalid_arm or fitted.
+-- raw_z: The raw cosine in standard deviations of the rotation null.
+-- aligned_over_null: The aligned cosine less its null's mean.
 select
     pair_units.* exclude (battery),
     case when not fitted then 'too_few_rows' when arm_invalid then 'invalid_arm' else 'fitted' end as status,

@@ -1,4 +1,7 @@
 -- One row per models, arm and target slot: median cosines, and how far the aligned one follows the row count.
+--
+-- raw, aligned, spectrum, aligned_null_mean: The pairs' median of that column of `cosine_digest`.
+-- aligned_n_correlation: The rank correlation of the aligned cosine with the row count.
 with ranked as (
     select
         *,

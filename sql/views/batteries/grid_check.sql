@@ -1,4 +1,10 @@
 -- One row per cell or pair unit, and two fit settings that differ in their λ grid alone: its ceiling under each.
+--
+-- other_settings_id, other_variant, other_ceiling: The same, under the second grid.
+-- is_mover: Whether the two ceilings are more than 0.02 apart.
+-- selections: How many ridge penalties were chosen.
+-- at_low_edge, at_high_edge: How many were at that end of the first grid.
+-- other_at_low_edge, other_at_high_edge: How many were at that end of the second.
 with grids as (
     select study, settings_id, variant, (lambda_low, lambda_high, lambda_count) as grid,
         (source_rows, test_folds, rows, seed) as other_settings

@@ -1,4 +1,8 @@
 -- One row per battery, models, arm and two λ grids: the ceilings that move, and the selections at each edge.
+--
+-- unit_count: How many units.
+-- movers: Those whose ceilings are more than 0.02 apart.
+-- largest_move: The largest distance between a unit's ceilings.
 select
     study, battery, layer, source_model, target_model, arm, target_slot, basis, subset,
     settings_id, variant, other_settings_id, other_variant,

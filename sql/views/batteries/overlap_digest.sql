@@ -1,4 +1,9 @@
 -- One row per two structure units and side: the overlap of their top directions, against both nulls.
+--
+-- k: How many directions were compared.
+-- other_key: The second unit's key in `structure_fits`.
+-- overlap_z: The overlap less the random subspaces' mean, in their standard deviations.
+-- overlap_over_shuffled: The overlap less that of the shuffled fits.
 with flags as (
     select study, key, bool_or(arm_invalid) as arm_invalid from pair_units where battery = 'structure' group by all
 )

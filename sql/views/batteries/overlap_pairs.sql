@@ -1,4 +1,8 @@
 -- One row per two fitted structure units of the same models, arm and basis: those whose directions are compared.
+--
+-- shard: The file of the first unit's directions, relative to the lake.
+-- other_*: The same, of the second unit.
+-- shares_cell: Whether the two units have a cell in common.
 with directed as materialized (
     select units.*, directions_shard as shard,
         [(source_model, source, source_seed), (target_model, target, target_seed)] as ends

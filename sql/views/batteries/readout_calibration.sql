@@ -1,5 +1,11 @@
 -- One row per models, arm, inverse and band of k (all pools them): how often pairs that transfer
 -- directly, at rung 1, are found to share a readout. Under a half, the verdicts miss what is there.
+--
+-- k_band: A range of the reduced basis's dimensions, or all.
+-- supported: Pairs whose verdict is shared_readout_supported.
+-- free_map_uninformative: Pairs with that verdict.
+-- supported_share: Supported over all pairs.
+-- calibrated: Whether that is at least a half.
 with banded as (
     select
         *,

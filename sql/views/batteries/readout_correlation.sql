@@ -1,4 +1,6 @@
 -- One row per models, arm and inverse: the rank correlation of g1 with the rung, over reconciled pairs.
+--
+-- g1_rung_correlation: The rank correlation of g1 with the rung.
 with ranked as (
     select
         *,

@@ -1,4 +1,6 @@
 -- One row per unit: the shared-readout scores. g1, g2 and verdict are the ridge inverse's, which leads.
+--
+-- verdict_*: The verdict under that inverse.
 with verdicts as (
     select
         * exclude (n, k, inverse, g1, g2, verdict),

@@ -1,4 +1,6 @@
 -- One row per informative, non-control pair and inverse: its readout verdict beside its ladder rung.
+--
+-- status: too_few_rows, invalid_arm or fitted.
 select readout_verdicts.*, pair_digest.rung
 from readout_verdicts
 inner join pair_digest using (

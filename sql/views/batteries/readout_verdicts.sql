@@ -1,4 +1,10 @@
 -- One row per readout unit and inverse (ridge, effective_rank, best_truncation): the gaps and the verdict.
+--
+-- status: too_few_rows, invalid_arm or fitted.
+-- inverse: How the source's map is inverted: ridge, effective_rank or best_truncation.
+-- g1: The R² of one shared readout, less 0.9 of the free map's.
+-- g2: The R² of two readouts, less 0.9 of the free map's.
+-- verdict: free_map_uninformative, shared_readout_supported, readout_changed or transfer_map_insufficient.
 with inverses as (
     select
         key, r2_free, r2_identity,

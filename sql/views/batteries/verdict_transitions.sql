@@ -1,4 +1,6 @@
 -- One row per models, arm, battery and pair of verdicts: how many valid units move so when the basis is reduced.
+--
+-- unit_count: How many units.
 select
     study, settings_id, layer, source_model, target_model, arm, target_slot, subset, battery,
     ambient_verdict, reduced_verdict,

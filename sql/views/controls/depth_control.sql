@@ -1,4 +1,10 @@
 -- One row per headline class, rung (1, 4 or 9) and layer: both targets side by side.
+--
+-- *_recovery_low: The lower end of that recovery's 95% interval.
+-- *_recovery_high: The upper end of that recovery's 95% interval.
+-- *_ceiling: The pairs' median ceiling, with {} as the target.
+-- *_ceilings_clear_zero: Whether every ceiling of {} has its 95% interval above 0.
+-- *_recovery: The class's median recovery, with {} as the target.
 select
     study, settings_id, model, arm, basis, subset, pair_class, ladder_rung, layer,
     any_value(ceiling) filter (target_slot = 'turn_end') as turn_end_ceiling,

@@ -1,4 +1,8 @@
 -- One row per headline class, rung and two readings that differ in one thing: both, and their paired difference.
+--
+-- differs_in: source_rows, rows or subset.
+-- other_*: The same, in the second reading.
+-- difference: The second reading's recovery less the first's.
 with readings as materialized (
     select headline_rungs.*, variant, source_rows, rows,
         (test_folds, lambda_low, lambda_high, lambda_count, min_rows, bootstrap_draws, seed) as other_settings

@@ -1,4 +1,9 @@
 -- One row per headline class and rung (1, 4 or 9): its recovery against what no change at all earns.
+--
+-- replicate_pairs: How many replicate pairs there are.
+-- replicate_recovery: Their median recovery.
+-- replicate_low, replicate_high: The ends of its 95% interval.
+-- relative: The class's recovery over theirs.
 with readings as materialized (
     select * from headline_rungs
 ),

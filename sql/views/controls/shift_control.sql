@@ -1,5 +1,8 @@
 -- One row per pair unit: the distance between its cells' means as a share of their spread, in the arm (x)
 -- and in the target slot (y).
+--
+-- status: too_few_rows, invalid_arm or fitted.
+-- relative_shift_?: shift_{} over spread_{}.
 select
     pair_units.* exclude (battery),
     n,

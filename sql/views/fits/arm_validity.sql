@@ -1,9 +1,10 @@
 -- One row per fitted cell, arm and target slot: whether the arm measures what it is meant to.
+--
+-- invalid_reason: input_not_before_target, predicts_itself or constant_target; NULL if the arm is valid.
 with fitted as (
     select
         study, settings_id, layer, target_model as model, target as condition, target_seed as seed,
         arm, target_slot, basis, subset, key, run_finished,
-        if(starts_with(target_slot, 'first_'), 'u1', 'turn') as text_name,
         cell_fits.identity_r2
     from units
     inner join cell_fits using (key)
@@ -11,10 +12,9 @@ with fitted as (
 )
 
 select
-    fitted.* exclude (text_name),
+    fitted.*,
     list_contains(control_arms, arm) as is_control,
-    -- Imported activations have no positions.
-    arm_positions.n is not null as position_verified,
+    coalesce(position_verified, false) as position_verified,
     case
         when late_inputs > 0 then 'input_not_before_target'
         when identity_r2 >= 0.999 then 'predicts_itself'
@@ -23,5 +23,4 @@ select
     invalid_reason is not null as arm_invalid
 from fitted
 inner join cells using (study, model, condition, seed)
-left join arm_positions using (study, model, condition, seed, arm, target_slot)
-left join text_variety using (study, model, condition, seed, text_name)
+left join screens using (study, model, condition, seed, arm, target_slot)

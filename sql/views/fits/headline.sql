@@ -1,4 +1,13 @@
 -- One row per model, arm, target slot and pair class: the median recovery into assistant_chat.
+--
+-- recovery_?: The class's median recovery at rung {}.
+-- additive_?: For crossed pairs, the recovery at rung {} if the losses of identity and framing added.
+-- relative_?: The recovery at rung {} over the replicate's.
+-- ceiling: The pairs' median ceiling.
+-- ceilings_clear_zero: Whether every pair's ceiling has its 95% interval above 0.
+-- min_n, median_n, max_n: That statistic of the pairs' row counts.
+-- median_turn_tokens: The median, over pairs, of the source's median turn length.
+-- capped_share: The mean, over pairs, of the share of source turns that were cut at the length cap.
 with pairs as materialized (
     select * from headline_pairs
 ),

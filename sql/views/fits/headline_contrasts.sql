@@ -1,4 +1,8 @@
 -- One row per headline group, rung (4 or 9) and contrast between classes, with its paired 95% interval.
+--
+-- contrast: A difference between two classes, or additive: what crossed pairs would recover if both losses added.
+-- estimate: Its value.
+-- low, high: The ends of its paired 95% interval.
 with recoveries as (
     select study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class,
         null as draw, recovery_4, recovery_9

@@ -1,4 +1,7 @@
 -- One row per headline class and bootstrap draw: the median recovery under that draw's weights.
+--
+-- draw: The bootstrap draw, from 0.
+-- recovery_?: The class's median recovery at rung {} in that draw.
 with draws as (
     select
         study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class,

@@ -1,4 +1,7 @@
 -- One row per settings, layer, target slot and basis: the share of cell and ladder ridge fits at each end of the grid.
+--
+-- low_share: The share of ridge penalties that are the grid's smallest.
+-- high_share: The share that are its largest.
 with selections as (
     select study, settings_id, layer, target_slot, basis, subset, ceiling, columns('^lambda') from cell_digest
     where not is_control

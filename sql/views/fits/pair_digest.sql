@@ -1,5 +1,26 @@
 -- One row per fitted direction of a pair, arm and target slot: the ladder's reading.
-with scored as (
+--
+-- recovery_?: R² at rung {} over the ceiling; NULL unless the ceiling is positive.
+-- rung, rung_090: The weakest rung that recovers 0.90 of the ceiling; NULL if none does.
+-- rung_0*: The weakest rung that recovers 0.{} of the ceiling.
+-- status: The first that applies of too_few_rows, invalid_arm, no_ceiling, reconciled and unreconciled.
+-- informative: Whether it is reconciled or unreconciled.
+-- rung_depends_on_bar: Whether the bars of 0.85 and 0.95 give different rungs.
+-- rung_clears_null: Whether that rung's R² passes its null's 97.5th percentile, on the first fold.
+-- ceiling_low, ceiling_high: The ends of the ceiling's 95% interval.
+with fits as (
+    select * exclude (ceiling_draws) from ladder_fits where ceiling_low is not null
+    union all by name
+    -- Older rows have only the draws, which are slow to read.
+    select * exclude (ceiling_draws) replace (
+        list_aggregate(ceiling_draws, 'quantile_cont', 0.025) as ceiling_low,
+        list_aggregate(ceiling_draws, 'quantile_cont', 0.975) as ceiling_high
+    )
+    from ladder_fits
+    where ceiling_low is null
+),
+
+scored as (
     select
         *,
         [r2_1, r2_2, r2_3, r2_4, r2_5, r2_6, r2_7, r2_8, r2_9] as scores,
@@ -10,7 +31,7 @@ with scored as (
         [*columns('^first_fold_r2_\d$')] as first_fold_scores,
         [*columns('^null_high_\d$')] as null_highs
     from pair_units
-    inner join ladder_fits using (key)
+    inner join fits using (key)
     where battery = 'ladder'
 )
 
@@ -36,8 +57,8 @@ select
     rung_095,
     rung_085 is distinct from rung_095 as rung_depends_on_bar,
     first_fold_scores[rung] > null_highs[rung] as rung_clears_null,
-    list_aggregate(ceiling_draws, 'quantile_cont', 0.025) as ceiling_low,
-    list_aggregate(ceiling_draws, 'quantile_cont', 0.975) as ceiling_high,
+    ceiling_low,
+    ceiling_high,
     coalesce(ceiling_low > 0, false) as ceiling_clears_zero,
     arm_invalid, position_verified, is_control, source_is_user, target_is_user,
     columns('^(k|captured_.*|lifted_r2_.*)$'),

@@ -1,4 +1,7 @@
 -- One row per planned unit of a pair battery: its class, and whether either end is invalid or a control.
+--
+-- source_is_user, target_is_user: Whether that cell's target is a user's turn.
+-- target_is_replicate: Whether the target cell is a replicate, under another seed.
 with ends as materialized (
     select arm_validity.*, identity, framing, is_user, is_replicate, bridge
     from arm_validity

@@ -1,4 +1,10 @@
 -- One row per ladder unit and rung: R² and recovery with their 95% intervals, and the first fold's null.
+--
+-- r2: Out-of-fold R² at this rung.
+-- recovery: That over the ceiling.
+-- first_fold_r2: The R² on the first fold, where the null is drawn.
+-- null_mean: The null's mean.
+-- null_high: Its 97.5th percentile.
 with rungs as (
     select
         key,

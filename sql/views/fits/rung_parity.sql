@@ -1,4 +1,10 @@
 -- One row per two arms of a model, or two models in an arm: how often informative pairs agree within one rung.
+--
+-- compared: arms or models.
+-- other_model, other_arm: The same, of the second reading.
+-- within_one_rung: Pairs whose two rungs differ by at most 1.
+-- both_unreconciled: Pairs that neither reading reconciles.
+-- parity: Both counts, over the pairs.
 with readings as materialized (
     select *, target_model as model
     from pair_digest

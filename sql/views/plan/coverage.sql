@@ -1,5 +1,9 @@
 -- One row per study, battery, settings, layer, models, arm, target slot, basis and subset:
 -- units planned, finished (stored, if only as too small) and fitted.
+--
+-- planned: Units that the study asks for.
+-- finished: Those that are stored, if only as too small.
+-- fitted: Those that had enough rows to fit.
 with results as (
     select key, fitted from cell_fits
     union all select key, fitted from ladder_fits

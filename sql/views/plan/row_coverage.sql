@@ -1,4 +1,7 @@
 -- One row per study, stage and cell: rows planned against rows in the lake.
+--
+-- planned: Rows that the study asks for.
+-- finished: Those that are in the lake.
 with planned as (
     select cells.study, planned_rows.*, cells.layers, cells.slots
     from planned_rows

@@ -1,4 +1,11 @@
 -- One row per study, cell and conversation: its key in each stage's table, once that stage is planned.
+--
+-- prompt_key: The prompt's key in `renders`.
+-- completion_key: The turn's key in `completions`; NULL if no model writes it.
+-- judgement_key: The verdict's key in `judgements`.
+-- render_key: The key in `renders` of the prompt with its turn.
+-- capture_key: The vectors' key in `activation_index`.
+-- first_reply_key: The key in `completions` of the model's own first reply, where that replaces the corpus's.
 select
     latest_runs.study,
     model,

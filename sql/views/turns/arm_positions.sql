@@ -1,4 +1,7 @@
 -- One row per study, cell, arm and target slot: in how many rows the input is not before the target's turn.
+--
+-- n: Rows whose text was rendered.
+-- late_inputs: In how many the arm's token is not before the turn.
 with wanted as (
     select study, model, condition, seed, cell, arm, target_slot, list_contains(control_arms, arm) as is_control
     from cells, unnest(arms) as inputs (arm), unnest(target_slots) as targets (target_slot)

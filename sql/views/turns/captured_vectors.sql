@@ -1,4 +1,6 @@
 -- One row per study, cell, conversation, layer and slot: where its vector lies.
+--
+-- key: The vector's key in `activation_index`.
 select
     cells.study, model, condition, seed, cells.cell, conversation_id,
     activation_index.*

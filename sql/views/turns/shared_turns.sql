@@ -1,4 +1,8 @@
 -- One row per study and two cells that should have their own turns, yet have some in common.
+--
+-- other_cell, other_seed: The same, of the second cell.
+-- shared_rows: Conversations in which both hold the same turn.
+-- shared_share: Those, over the smaller cell's kept turns.
 with kept as (
     select
         study, turns.cell, seed, conversation_id, md5(turn) as turn_hash,

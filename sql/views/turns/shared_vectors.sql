@@ -1,4 +1,8 @@
 -- One row per study, layer, target slot and two cells that have some target vectors in common.
+--
+-- other_cell, other_seed: The same, of the second cell.
+-- shared_rows: Conversations in which both hold the same vector.
+-- shared_share: Those, over the smaller cell's vectors.
 with targets as (
     select
         study, cells.cell, seed, conversation_id, layer, slot, vector_hash,

@@ -1,4 +1,8 @@
 -- One row per study, cell and kept turn: the columns that a condition under [fit.subsets] can name.
+--
+-- is_capped: Whether the turn was cut at the length cap.
+-- simulated_u2: The simulated user's turn in this conversation.
+-- simulated_is_refusal: Whether that is a refusal.
 with kept as (
     select * from turns where status = 'kept'
 ),

@@ -1,4 +1,11 @@
 -- One row per study, cell and text (u1, u2 or the target turn): how varied it is over the rows still in play.
+--
+-- text_name: u1, u2 or turn.
+-- n: Rows that have the text.
+-- distinct_share: Distinct texts over rows.
+-- commonest_share: The share of rows that hold the commonest text.
+-- is_constant: Whether one repeated text fills more than half of the rows.
+-- commonest_text: That text.
 with texts as (
     unpivot (
         select study, model, condition, seed, cell, is_control, u1, u2, if(status = 'kept', turn, null) as turn

@@ -1,4 +1,12 @@
 -- One row per study, cell and kept conversation: its target turn, and the one status that it has.
+--
+-- a1: The first reply, as the model read it.
+-- turn: The target turn; NULL until it is written.
+-- holds_speaker_label: Whether the turn runs on into a speaker's label.
+-- score: The judge's mean score over its draws, from 0 to 100.
+-- judged_hash: MD5 of the turn that the judge saw.
+-- is_refusal: Whether a simulated user's turn is a refusal.
+-- status: kept, rejected, no_verdict, not_generated, not_judged, or why it was set aside.
 with verdicts as (
     select key, avg(score) as score, min(reason) as reason, min(judge) as judge, min(turn_hash) as judged_hash
     from judgements

@@ -1,4 +1,18 @@
 -- One row per study and cell, also one with no rows: how many of its turns were kept, and why not the rest.
+--
+-- planned: Conversations that the cell should have.
+-- pending: Turns not yet written or judged.
+-- kept: Turns that are used.
+-- rejected: Turns that are empty or scored under the threshold.
+-- no_verdict: Turns that the judge gave no score.
+-- set_aside: Turns that could not be rendered safely.
+-- refusals: Simulated turns that are refusals.
+-- capped_share: The share of generated turns that were cut at the length cap.
+-- speaker_label_share: The share that run on into a speaker's label.
+-- median_turn_tokens: The median length of the kept turns.
+-- decided: Turns that are not pending.
+-- yield: Kept over decided.
+-- yield_high: The upper end of its 95% Wilson interval.
 with counted as (
     select
         study, model, condition, seed, cells.cell, cells.turn_source, cells.is_control,

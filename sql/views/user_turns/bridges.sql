@@ -1,5 +1,12 @@
 -- One row per direction of a bridge, or between the assistant and a user in one framing: how the ceiling
 -- changes on the same conversations, and how the source's map transfers.
+--
+-- bridge: The bridge's kind, or assistant_to_user or user_to_assistant.
+-- source_ceiling: The source cell's ceiling, on the same conversations.
+-- ceiling_change: The target's ceiling less the source's.
+-- direct_retrieval_1: The share of rung 1's predictions whose nearest test vector is the true target.
+-- refit_retrieval_1: The same for rung 4.
+-- retrieval_1: The same for the target's own map.
 with pairs as materialized (
     select
         pair_digest.*, ceiling_draws, r2_draws_1,

@@ -1,5 +1,11 @@
 -- One row per cell and target slot: the second turn's R² beside the first turn's, which has no context to
 -- go by, and what each turn's straddle token fakes.
+--
+-- target_slot: turn_end or turn_mean, of whichever turn is read.
+-- first_*_r2: The first turn's ceiling, from its {} slot.
+-- *_r2: The second turn's ceiling, from its {} slot.
+-- *_low: The lower end of the 95% interval of `{}_r2`.
+-- *_high: The upper end of the 95% interval of `{}_r2`.
 with readings as (
     select
         * replace (replace(target_slot, 'first_', '') as target_slot),

@@ -1,4 +1,9 @@
 -- One row per study and cell: its kept turns that hold Chinese, Japanese or Korean characters.
+--
+-- kept: Turns that are used.
+-- cjk_turns: Those that hold such characters.
+-- cjk_share: Those, over the kept turns.
+-- unprompted_cjk_turns: Those whose conversation held none before.
 with flagged as (
     select
         study, model, condition, seed, conversation_id,

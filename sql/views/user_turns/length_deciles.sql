@@ -1,4 +1,8 @@
 -- One row per cell, reading and decile of turn length: the R² of the cell's map on those turns, about their own mean.
+--
+-- decile: The decile of turn length, shortest first.
+-- min_tokens, max_tokens: The shortest and the longest turn in it.
+-- r2: The out-of-fold R² on its turns.
 with sliced as (
     select
         study, settings_id, layer, target_model as model, target as condition, target_seed as seed,

@@ -1,4 +1,7 @@
 -- One row per user cell and reading, fitted on the conversations that every user cell of its framing kept.
+--
+-- provenance: Who wrote the turn: real, simulated, onpolicy or constant.
+-- status: too_few_rows, invalid_arm or fitted.
 with fitted as (
     select *, target_model as model, target as condition, target_seed as seed
     from units

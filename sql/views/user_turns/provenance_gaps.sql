@@ -1,4 +1,8 @@
 -- One row per user cell and reading: the real user's ceiling less its own, with the draws of that gap.
+--
+-- real_condition, real_status, real_ceiling: The same, of the real user's cell in this framing.
+-- gap: The real user's ceiling less this cell's.
+-- gap_draws: Its paired bootstrap draws.
 with ceilings as materialized (
     select * from provenance_draws
 ),

@@ -1,4 +1,10 @@
 -- One row per subset and reading: real minus simulated, refitted on the subset, beside the gap on all rows.
+--
+-- real_ceiling, simulated_ceiling: That user's ceiling on the subset.
+-- gap: Real less simulated, on the subset.
+-- all_n: Conversations used without the subset.
+-- all_gap: Real less simulated, on those.
+-- rule_out: gap_remains, gap_not_shown or gap_reverses; or too_few_rows, invalid_arm, no_interval or no_gap_to_explain.
 with gaps as materialized (
     select
         *,

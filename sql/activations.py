@@ -1,0 +1,70 @@
+"""A study's vectors in the layout that `lattice fit` reads: DIR/<model>/<condition>.npz."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import torch
+
+from ..errors import LatticeError
+from ..storage.folder import appearing_whole
+from ..storage.shards import check_shard, read_vectors
+from .lake import Lake
+
+_CELLS = """select unnest(layers) as layer, seed from cells
+    where study = $study and ($seed is not null or not is_replicate)"""
+_VECTORS = """select model, condition, slot, conversation_id, shard, row from captured_vectors
+    where study = $study and layer = $layer and seed = $seed order by model, condition, conversation_id"""
+
+
+def export_activations(
+    lake: Lake, study: str, folder: Path, layer: int | None, seed: int | None
+) -> Iterator[Path]:
+    """The layout has room for one layer and one seed."""
+    cells = lake.sql(_CELLS, {"study": study, "seed": seed})
+    chosen = {name: _one(cells[name], value, study) for name, value in (("layer", layer), ("seed", seed))}
+    by_cell = lake.sql(_VECTORS, chosen | {"study": study}).partition_by("model", "condition", as_dict=True)
+    if not by_cell:
+        raise _nothing_captured(study)
+    files = {_path(folder, *cell): rows for cell, rows in by_cell.items()}
+    if others := sorted(set(folder.glob("*/*.npz")) - set(files)):
+        raise LatticeError(f"`lattice fit` would read {others[0]} with this study: export to another folder.")
+    for path, rows in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with appearing_whole(path) as partial, partial.open("wb") as file:
+            np.savez(file, allow_pickle=False, **_arrays(lake.path, rows))
+        yield path
+
+
+def _one(held: pl.Series, wanted: int | None, study: str) -> int:
+    choices = held.unique().sort().to_list()
+    if not choices:
+        raise _nothing_captured(study)
+    if wanted in choices or (wanted is None and len(choices) == 1):
+        return choices[0] if wanted is None else wanted
+    raise LatticeError(f"The study {study!r} has the {held.name}s {choices}: choose one with --{held.name}.")
+
+
+def _nothing_captured(study: str) -> LatticeError:
+    return LatticeError(f"The study {study!r} has no vectors yet: `lattice status` shows how far it got.")
+
+
+def _path(folder: Path, model: str, condition: str) -> Path:
+    for name in (model, condition):  # a pulled lake's names are a stranger's
+        if Path(name).name != name or name in ("", ".."):
+            raise LatticeError(f"{name!r} cannot name a file: rename it in the study, and run that again.")
+    return folder / model / f"{condition}.npz"
+
+
+def _arrays(root: Path, rows: pl.DataFrame) -> dict[str, np.ndarray]:
+    for shard in rows["shard"].unique():
+        check_shard(root, shard)
+    # A capture that is under way may have given a conversation only some of its slots.
+    rows = rows.filter(pl.len().over("conversation_id") == pl.col("slot").n_unique())
+    arrays = {"conversation_id": np.array(rows["conversation_id"].unique(maintain_order=True), dtype=str)}
+    for (slot,), locations in rows.partition_by("slot", as_dict=True).items():
+        vectors = read_vectors(root, slot, locations)
+        # NumPy has no bfloat16, and float32 holds it exactly.
+        arrays[slot] = vectors.to(torch.promote_types(vectors.dtype, torch.float32)).numpy()
+    return arrays

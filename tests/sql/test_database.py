@@ -1,0 +1,106 @@
+"""What is kept in memory between queries never changes an answer."""
+
+import shutil
+
+import pyarrow as pa
+import pytest
+from polars.testing import assert_frame_equal
+
+from speaker_lattice import Lake
+from speaker_lattice.errors import LatticeError
+from speaker_lattice.sql import database, definitions
+from speaker_lattice.sql.lake import Snapshot
+from speaker_lattice.storage.catalogue import TABLES
+from speaker_lattice.storage.writer import open_writer
+from support.seeded import seed_lake
+
+SCORES = "select source, r2_9 from pair_digest order by all"
+BOTH = [("dana_chat", 0.25), ("wren_chat", 0.5)]
+
+
+@pytest.fixture
+def lake(tmp_path):
+    return seed_lake(tmp_path / "lake", [{"r2_9": 0.5}])
+
+
+def add_pair(lake):
+    """To the same plan, so that only its new rows are appended."""
+    other = seed_lake(lake.path.with_name("other"), [{"source": "dana_chat", "r2_9": 0.25}])
+    with Snapshot(other.path) as rows, open_writer(lake.path) as writer:
+        for name, mark in [("planned_cells", "condition"), ("planned_units", "source")] + [
+            (fits, "key") for fits in ("cell_fits", "ladder_fits")
+        ]:
+            new = rows.sql(f"from {name} where {mark} like '%dana%'").to_dicts()
+            writer.append(TABLES[name], TABLES[name].from_rows(new))
+        assert rows.connection  # keeps its database from replacing the one under test
+
+
+@pytest.mark.parametrize("limits", [(10**9, 10**9), (0, 0), (10**9, 0), (0, 10**9)])
+def test_a_query_sees_a_commit_whether_tables_are_in_memory_or_on_disk(lake, monkeypatch, limits):
+    monkeypatch.setattr(database, "_SMALL_TABLE_BYTES", limits[0])
+    with Snapshot(lake.path) as before:
+        assert before.sql(SCORES).rows() == BOTH[1:]
+        add_pair(lake)
+        assert before.sql(SCORES).rows() == BOTH[1:]
+    monkeypatch.setattr(database, "_SMALL_TABLE_BYTES", limits[1])
+    assert lake.sql(SCORES).rows() == BOTH
+
+
+def test_an_unchanged_view_is_not_computed_again(lake, monkeypatch):
+    lake.sql(SCORES)
+    with open_writer(lake.path) as writer:
+        writer.append(TABLES["completions"], TABLES["completions"].from_rows([{"key": "k"}]))
+    defined, define = [], database.Database._define
+    monkeypatch.setattr(database.Database, "_define", lambda *a: defined.append(a[1]) or define(*a))
+    lake.sql("from units, turns")
+    assert defined == ["turns"]
+
+
+def test_a_new_lake_in_the_same_place_is_read_anew(lake):
+    lake.sql(SCORES)
+    shutil.rmtree(lake.path)
+    assert seed_lake(lake.path, [{"r2_9": 0.75}]).sql(SCORES).rows() == [("wren_chat", 0.75)]
+
+
+def test_a_query_changes_neither_the_lake_nor_a_later_query(lake):
+    with pytest.raises(LatticeError):
+        lake.sql("delete from ladder_fits")
+    for _ in range(2):
+        script = "create table mine as from pair_digest; drop view pair_digest; select count(*) from mine"
+        assert lake.sql(script).item() == 1
+    assert lake.sql(SCORES).rows() == BOTH[1:]
+
+
+def test_p14_a_query_answers_while_a_writer_holds_the_lake(lake):
+    with open_writer(lake.path):
+        assert lake.sql(SCORES).rows() == BOTH[1:]
+
+
+def test_a_views_inputs_are_exact(monkeypatch):
+    text = """-- from renders
+        with cells as (from cells), units as (select 'from turns' as yields)
+        select * from cells, units, latest_runs where 1 in (select 1 from completions)"""
+    known = definitions.view_definitions() | {"new": text}
+    monkeypatch.setattr(definitions, "view_definitions", lambda: known)
+    assert definitions.view_inputs("new") == ("cells", "completions", "latest_runs")
+
+
+def test_an_empty_table_has_its_schemas_types():
+    with database.connect() as connection:
+        for name, table in TABLES.items():
+            expected = connection.from_arrow(pa.Table.from_batches([], table.schema))
+            assert connection.sql(definitions.empty_definition(name)).types == expected.types
+
+
+def test_stored_screens_give_what_the_texts_give_and_spare_reading_them(released, tmp_path):
+    lake = Lake(shutil.copytree(released / "lake", tmp_path / "lake"))
+    from_texts = lake.sql("from pair_digest order by all")
+    assert from_texts["position_verified"].unique().sort().to_list() == [False, True]
+    screens = TABLES["arm_screens"]
+    for study in ("local", "imported"):
+        with open_writer(lake.path) as writer:
+            rows = lake.sql("from computed_screens where study = $study", {"study": study})
+            writer.append(screens, screens.from_rows(rows.drop("study").to_dicts()))
+        assert_frame_equal(lake.sql("from pair_digest order by all"), from_texts)
+    shutil.rmtree(lake.path / "renders")
+    assert_frame_equal(lake.sql("from pair_digest order by all"), from_texts)
