@@ -22,7 +22,8 @@ QUERIES = (
     "from headline_contrasts where study = $study",
     """select settings_id, layer, target_slot, basis, subset, target_model as model, arm, pair_class, status
 from pair_digest
-where study = $study and target = 'assistant_chat' and not (informative or source_is_user or is_control)""",
+where study = $study and target = 'assistant_chat' and pair_class <> 'bridge'
+    and not (informative or source_is_user or is_control or target_is_replicate)""",
 )
 
 _RUNGS = {4: "With only the means refitted", 9: "At rung 9"}
