@@ -1,7 +1,7 @@
 """The answer in plain words."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
 import polars as pl
@@ -120,7 +120,8 @@ def _verdict(speaker: Finding, framing: Finding, both: Finding) -> str:
     """Speaker and framing are the question. A change of both is named only where it differs from both."""
     told = [speaker, framing]
     if both.row and both.verdict != speaker.verdict == framing.verdict:
-        told.append(both)
+        comes_first = speaker.verdict == "cannot say"
+        told.append(replace(both, change="a change of both speaker and framing") if comes_first else both)
     kept, lost, unknown = (
         [finding.change for finding in told if finding.verdict == verdict]
         for verdict in ("carries over", "falls short", "cannot say")

@@ -35,7 +35,7 @@ THEME = {
     "facet": {"spacing": 22},
     "axis": _LABELS
     | {"titleFontWeight": "normal", "gridColor": FAINT, "domainColor": PALE_GREY, "tickColor": PALE_GREY}
-    | {"labelLimit": 220, "titlePadding": 8},
+    | {"labelLimit": 185, "titlePadding": 8},
     "axisDiscrete": {"ticks": False, "domain": False, "labelPadding": 6},
     "axisQuantitative": {"tickCount": 4, "grid": True},
     "header": {"labelColor": INK, "labelFontSize": 12, "labelFontWeight": "bold", "labelPadding": 6},

@@ -49,6 +49,11 @@ CASES = {
         "The interval spans the 90% bar.",
     ),
     "wide intervals": ([pair("identity", 0.99, 0.99, 0.3), pair("framing", 0.7, 0.7, 0.3)], CANNOT_SAY),
+    "only both is clear": (
+        [pair("identity", 0.9, 0.9), pair("framing", 0.9, 0.9), pair("crossed", 0.5, 0.5)],
+        "The map does not carry over unchanged to a change of both speaker and framing. "
+        "For another speaker and another framing, the data cannot say.",
+    ),
     "doubtful ceiling": (
         [pair("identity", 5, 5, ceiling_draws=spread(0.5, 0.6))],
         CANNOT_SAY,
