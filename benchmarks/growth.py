@@ -1,6 +1,7 @@
 """Time and memory of every battery, and of capture, at some rows and at ten times as many.
 
-Each measurement has a process of its own. Memory is the peak's rise once the inputs are made.
+Each measurement has a process of its own. Memory is the peak's rise once the inputs are made. The
+largest square in any tensor and the share of the multiply rate are those of the smaller size.
 """
 
 # pyright: reportMissingImports=false
@@ -106,11 +107,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 show(name, _growth(*(pool.submit(capture_cost, n, device).result() for n in sizes)))
                 continue
             small, large = (
-                pool.submit(fit_cost, name, n, options.d, options.basis, device, n == sizes[1]).result()
+                pool.submit(fit_cost, name, n, options.d, options.basis, device, n == sizes[0]).result()
                 for n in sizes
             )
-            share = f"{large.flops / large.seconds / rate:.0%} of {rate / 1e9:,.0f} GFLOP/s"
-            show(name, f"{_growth(small, large)}, largest square {large.square}, {share}")
+            share = f"{small.flops / small.seconds / rate:.0%} of {rate / 1e9:,.0f} GFLOP/s"
+            show(name, f"{_growth(small, large)}, largest square {small.square}, {share}")
 
 
 if __name__ == "__main__":
