@@ -26,7 +26,8 @@ CPU = torch.device("cpu")
 TOKENS = """select
     (select sum(len(token_ids) + new_tokens) from turns
         join renders on renders.key = prompt_key join completions on completions.key = completion_key),
-    (select sum(len(token_ids)) from turns join renders on renders.key = render_key where status = 'kept')"""
+    (select sum(len(token_ids)) from turns
+        join renders on renders.key = render_key where turns.status = 'kept')"""
 
 
 def model_flops(lake: Lake, run: dict[str, str]) -> float:
