@@ -21,7 +21,15 @@ from ..models.checkpoint import resolve_device
 from ..models.lineup import Lineup
 from ..sql.vectors import Vectors
 from ..study.cluster_settings import ClusterSettings
-from ..tasks.remote import Assignment, LineupToBuild, VectorsToBuild, release, run_on_worker, stop_serving
+from ..tasks.remote import (
+    Assignment,
+    Call,
+    LineupToBuild,
+    VectorsToBuild,
+    release,
+    run_on_worker,
+    stop_serving,
+)
 from .progress import say
 from .run import Run
 
@@ -132,7 +140,7 @@ class Workers:
         parameters = {
             "name": task.task_run_name.format(**get_call_parameters(task.fn, call.args, {})),
             "assignment": assignment,
-            "call": partial(task.fn, *map(_to_send, call.args)),
+            "call": Call(f"{task.fn.__module__}:{task.fn.__name__}", *map(_to_send, call.args)),
         }
         # Prefect sends the flow along with each task, and a stage's closure holds the whole run.
         context = FlowRunContext.get()
@@ -147,6 +155,13 @@ class Workers:
             raise LatticeError(
                 "One shard has ended several workers in turn, probably for lack of memory: "
                 "see their logs, and start them with --memory-limit 0 or more memory."
+            ) from error
+        except RuntimeError as error:
+            if "Failed to reach API" not in str(error):
+                raise
+            raise LatticeError(
+                f"A worker cannot reach Prefect's server ({error}): "
+                "start one that all can reach, and set PREFECT_API_URL to it."
             ) from error
         except CancelledError as error:
             raise self._lost_scheduler() from error

@@ -10,9 +10,7 @@ from pathlib import Path
 
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
-from deltalake.exceptions import CommitFailedError
 from filelock import FileLock, Timeout
-from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
 
 from ..errors import LatticeError
 from .folder import create_lake, write_whole
@@ -27,21 +25,16 @@ class Writer:
     def __init__(self, root: Path) -> None:
         self.root = root
 
-    @retry(
-        retry=retry_if_exception_type(CommitFailedError),
-        stop=stop_after_attempt(5),
-        wait=wait_random(0, 0.5),
-        reraise=True,
-    )
     def append(self, table: Table, rows: pa.Table) -> None:
-        """Safe without the lock, as `lattice check` uses it: a commit that loses a race is made again."""
         if rows.num_rows:
             write_deltalake(self.root / table.name, rows, mode="append", schema_mode="merge")
 
     def replace_run(self, table: Table, run_id: str, rows: pa.Table) -> None:
         """Swap one run's rows for these, in one commit."""
         predicate = f"run_id = '{run_id}'"
-        write_deltalake(self.root / table.name, rows, mode="overwrite", predicate=predicate)
+        write_deltalake(
+            self.root / table.name, rows, mode="overwrite", predicate=predicate, schema_mode="merge"
+        )
 
     def update(self, table: Table, rows: pa.Table, columns: Sequence[str]) -> None:
         """Give the stored rows that have these rows' keys their values of `columns`, in one commit."""

@@ -4,9 +4,10 @@ import gc
 import socket
 import time
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import torch
@@ -74,15 +75,22 @@ class VectorsToBuild:
         return Vectors(assignment.root, assignment.study, assignment.device)
 
 
+class Call:
+    """A task by its name, so that the worker runs its own code. No dataclass, which Prefect would walk."""
+
+    def __init__(self, task: str, *arguments: Any) -> None:
+        self.task, self.arguments = task, arguments
+
+
 @shard_task("{name}")
-def run_on_worker(name: str, assignment: Assignment, call: partial[Any]) -> Any:
+def run_on_worker(name: str, assignment: Assignment, call: Call) -> Any:
     _check(assignment)
     arguments = [
         _keep(given, assignment) if isinstance(given, LineupToBuild | VectorsToBuild) else given
-        for given in call.args
+        for given in call.arguments
     ]
     try:
-        return call.func(*arguments)
+        return resolve_name(call.task).fn(*arguments)
     except Exception:
         with generating():  # stops a vLLM that was started here, and says why it failed
             raise

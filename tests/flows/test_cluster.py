@@ -1,0 +1,153 @@
+"""Runs on a real Dask cluster, against the same study in one process."""
+
+import json
+import shutil
+import signal
+from dataclasses import replace
+
+import dask
+import pytest
+
+from speaker_lattice import Lake
+from speaker_lattice.errors import LatticeError
+from speaker_lattice.flows import workers
+from speaker_lattice.flows.cluster import study_device
+from speaker_lattice.models.lineup import Lineup
+from speaker_lattice.study.files import load_study
+from speaker_lattice.tasks import remote
+from support.cluster import cannot_reach_prefect, claims_a_gpu, dies_in_capture, scheduler, worker
+from support.lakes import assert_same_lake
+
+
+@pytest.fixture
+def cluster():
+    with scheduler() as (process, address):
+        yield process, address
+
+
+@pytest.fixture
+def address(cluster):
+    return cluster[1]
+
+
+@pytest.fixture
+def run(finished, address, tmp_path, lattice, monkeypatch):
+    """Runs the study on the cluster. This process can neither load a model nor fit."""
+    monkeypatch.setattr("speaker_lattice.models.checkpoint.AutoModelForCausalLM", None)
+    monkeypatch.setattr("speaker_lattice.sql.vectors.Workspace", None)
+    monkeypatch.setattr("speaker_lattice.report.page.write_report", lambda root, *_: root)
+
+    def run(*more):
+        settings = (f"cluster.scheduler={address}", *more)
+        return lattice("run", finished[0], "--lake", tmp_path / "lake", *(f"--set={s}" for s in settings))
+
+    return run
+
+
+def study_with(finished, *settings):
+    return load_study(str(finished[0]), overrides=settings)
+
+
+def test_two_workers_give_the_single_process_lake_and_each_loads_its_model_once(
+    run, address, finished, tmp_path
+):
+    with worker(address, tmp_path) as one, worker(address, tmp_path) as other:
+        status, _, err = run()
+        assert status == 0, err
+        assert one() == other() == (None, ["instruct"])
+    assert_same_lake(tmp_path / "lake", finished[1])  # the plan's id too
+    assert address not in str(Lake(tmp_path / "lake").sql("from runs").rows())
+
+
+def test_a_worker_killed_midway_changes_nothing(run, address, finished, tmp_path):
+    with (
+        worker(address, tmp_path, dies_in_capture) as one,
+        worker(address, tmp_path, dies_in_capture) as other,
+    ):
+        status, _, err = run()
+        assert status == 0, err
+        assert {one()[0], other()[0]} == {-signal.SIGKILL, None}
+    assert_same_lake(tmp_path / "lake", finished[1])
+
+
+def test_the_keys_have_the_workers_device_and_dtype_where_the_flow_has_no_gpu(
+    run, address, finished, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    shutil.copytree(finished[1], tmp_path / "lake")
+    with worker(address, tmp_path, claims_a_gpu):
+        status, _, err = run("device=auto")
+        assert status == 0, err
+        with worker(address, tmp_path), pytest.raises(LatticeError, match="some have none"):
+            study_device(study_with(finished, "device=auto", f"cluster.scheduler={address}"))
+    lake = Lake(tmp_path / "lake")
+    device, models = lake.sql("select device, models from latest_runs").row(0)
+    assert (device, json.loads(models)["instruct"]["dtype"]) == ("cuda", "bfloat16")
+    turns = "select count(*) from completions"
+    assert lake.sql(turns).item() == 2 * Lake(finished[1]).sql(turns).item()
+
+
+def test_a_worker_without_prefect_and_a_lost_scheduler_are_one_line_each(run, cluster, tmp_path, monkeypatch):
+    with worker(cluster[1], tmp_path, cannot_reach_prefect):
+        status, _, err = run()
+    assert status == 1 and "set PREFECT_API_URL" in err.splitlines()[-1]
+
+    submit = workers.Workers._submit
+
+    def submit_and_lose(*arguments):
+        future = submit(*arguments)
+        cluster[0].kill()
+        return future
+
+    monkeypatch.setattr(workers.Workers, "_submit", submit_and_lose)
+    with worker(cluster[1], tmp_path), dask.config.set({"distributed.comm.timeouts.connect": "3s"}):
+        status, _, err = run()
+    assert status == 1 and "Traceback" not in err
+    assert err.splitlines()[-1].startswith(f"lattice: The Dask scheduler at {cluster[1]} has gone")
+
+
+def test_a_cluster_that_cannot_work_is_refused_with_the_fix(cluster, finished, tmp_path):
+    process, address = cluster
+
+    def refused(advice, *more):
+        study = study_with(finished, "device=auto", f"cluster.scheduler={address}", *more)
+        with pytest.raises(LatticeError, match=advice):
+            study_device(study)
+
+    refused("CUDA_VISIBLE_DEVICES", "device=cuda:1")
+    refused("no worker for 0 s", "cluster.wait_seconds=0")
+    with worker(address, tmp_path, threads=2):
+        refused("--nthreads 1")
+    process.kill()
+    process.join()
+    with dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        refused("No Dask scheduler answers")
+        refused("No Dask scheduler answers", "cluster.scheduler=nonsense://127.0.0.1")
+
+
+@pytest.mark.parametrize(
+    ("change", "advice"),
+    [
+        ({"release": "0.0.1"}, "install the same"),
+        ({"device": "cuda"}, "sees no GPU"),
+        ({"root": "elsewhere", "commits": "elsewhere/log.json"}, "does not see the lake"),
+        ({"commits": "newer.json"}, "does not see the lake"),
+    ],
+)
+def test_a_worker_that_differs_from_the_flow_takes_no_shard(tmp_path, monkeypatch, change, advice):
+    monkeypatch.setattr(remote, "_LAG_SECONDS", 0)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    same = remote.Assignment("run", tmp_path, "tiny", "cpu", remote.release(), (tmp_path,))
+    places = {"root": lambda name: tmp_path / name, "commits": lambda name: (tmp_path / name,)}
+    other = replace(same, **{name: places.get(name, str)(value) for name, value in change.items()})
+    remote._check(same)
+    with pytest.raises(LatticeError, match=advice):
+        remote.run_on_worker.fn("shard", other, remote.Call("never:reached"))
+
+
+def test_a_worker_with_other_weights_is_refused(finished, tiny_models, tmp_path):
+    folder = shutil.copytree(tiny_models / "instruct", tmp_path / "instruct")
+    sent = remote.LineupToBuild.of(Lineup(study_with(finished, f"models.instruct.name={folder}"), "cpu"))
+    shutil.copy(tiny_models / "base/model.safetensors", folder)
+    with pytest.raises(LatticeError, match="other weights"):
+        sent.build(remote.Assignment("run", tmp_path, "tiny", "cpu", remote.release(), ()))
