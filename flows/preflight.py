@@ -47,6 +47,8 @@ def check_new_services(run: Run, lineup: Lineup, through: str) -> None:
 
 def check_before_spending(run: Run, lineup: Lineup, through: str) -> None:
     """Only what has work left is checked, so a finished study needs no key and no server."""
+    if run.sql("select run_finished from latest_runs where study = $study").item():
+        return
     forecast = Forecast(run.sql, lineup, run.sql(SAMPLE))
     stages = {name: work for name, work in forecast.stages.items() if _is_reached(name, through)}
     needed, free = sum(work.disk_bytes for work in stages.values()), free_bytes(run.root)

@@ -8,7 +8,7 @@ with directed as materialized (
         [(source_model, source, source_seed), (target_model, target, target_seed)] as ends
     from units
     inner join structure_fits using (key)
-    where directions_shard is not null
+    where directions_shard is not null and (source_model, source) <> (target_model, target)
 )
 
 select

@@ -8,3 +8,4 @@ inner join pair_digest using (
     arm, target_slot, basis, subset
 )
 where pair_digest.informative and not pair_digest.is_control and verdict is not null
+    and pair_digest.pair_class not in ('replicate', 'bridge')

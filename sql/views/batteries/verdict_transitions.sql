@@ -6,5 +6,5 @@ select
     ambient_verdict, reduced_verdict,
     count(*) as unit_count
 from basis_digest
-where not arm_invalid and not is_control
+where not arm_invalid and not is_control and (battery = 'cell' or pair_class not in ('replicate', 'bridge'))
 group by all

@@ -9,6 +9,7 @@ with readings as materialized (
     select *, target_model as model
     from pair_digest
     where informative and not is_control and source_model = target_model
+        and pair_class not in ('replicate', 'bridge')
 )
 
 select

@@ -1,10 +1,16 @@
 -- One row per study, cell and kept turn: the columns that a condition under [fit.subsets] can name.
 --
 -- is_capped: Whether the turn was cut at the length cap.
+-- is_refusal: Whether the turn is a refusal, whoever wrote it.
 -- simulated_u2: The simulated user's turn in this conversation.
 -- simulated_is_refusal: Whether that is a refusal.
 with kept as (
-    select * from turns where status = 'kept'
+    select turns.* replace (
+        coalesce(finish_reason = 'refusal' or regexp_matches(turn, refusal_pattern), false) as is_refusal
+    )
+    from turns
+    inner join latest_runs using (study)
+    where status = 'kept'
 ),
 
 simulated as (
