@@ -29,6 +29,8 @@ gc.set_threshold(50_000)
 _LONGEST_FILES = (
     "operations/test_servers.py",
     "services/test_full_study.py",
+    "flows/test_cluster.py",
+    "flows/test_crashes.py",
     "flows/test_whole_study.py",
     "controls/test_headline_controls.py",
     "controls/test_user_turns.py",
