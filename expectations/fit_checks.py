@@ -112,6 +112,7 @@ HEADLINE_CEILINGS_CLEAR_ZERO = Check(
     from pair_digest {_WITH_SETTINGS}
     where study = $study and target = 'assistant_chat' and source_model = target_model
         and not source_is_user and not is_control and status <> 'too_few_rows'
+        and not target_is_replicate and pair_class <> 'bridge'
     group by all""",
     "{value} of its {pairs} pairs into assistant_chat have a ceiling whose 95% interval does not clear zero.",
     "A share of such a ceiling means little: use more conversations, another layer, or turn_mean.",
