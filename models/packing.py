@@ -82,8 +82,8 @@ class Packed:
         width, window, mask = self.places.shape[1], options.get("sliding_window"), None
         if window and window < width:
             mask = query.new_ones((1, 1, width, width), dtype=torch.bool).tril().triu(1 - window)
-        rows = (heads_at(heads, self.places) for heads in (query, key, value))
-        output = attention(module, *rows, mask, **options)
+        query, key, value = (heads_at(heads, self.places) for heads in (query, key, value))
+        output = attention(module, query, key, value, mask, **options)
         return pick(output.flatten(end_dim=1), self._origins)[None]
 
 
