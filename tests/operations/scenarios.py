@@ -180,14 +180,16 @@ def browse():
             page.screenshot(path=f"{name}-{tab}.png")
 
         shown, links = set(), page.locator("a[href*='/task-run/']")
-        for number in range(1, tasks // 100 + 3):
-            page.goto(f"{home}/runs?tab=task-runs&task-runs-limit=100&task-runs-page={number}")
-            expect(links.first).to_be_visible()
-            shown |= {
-                link.split("/task-run/")[1][:36] for link in links.evaluate_all("a => a.map(a => a.href)")
-            }
-            if shown >= recorded:
+        page.goto(f"{home}/runs?tab=task-runs&task-runs-limit=100")
+        following = page.get_by_label("Go to next page").first
+        while True:
+            first = links.first.get_attribute("href")
+            addresses = links.evaluate_all("links => links.map(link => link.href)")
+            shown |= {address.split("/task-run/")[1][:36] for address in addresses}
+            if following.is_disabled():
                 break
+            following.click()
+            expect(links.first).not_to_have_attribute("href", first)
         page.screenshot(path="tasks.png")
         print(f"{tasks} tasks ran, {len(recorded)} are recorded and {len(shown & recorded)} are shown")
         assert len(shown & recorded) == tasks
