@@ -12,7 +12,7 @@ from .results import Fit, fit_fields
 from .settings import DEFAULT_SETTINGS, FitSettings
 from .side import Side
 from .unit import Unit
-from .workspace import Workspace
+from .workspace import Workspace, yielding_cache
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,6 +28,7 @@ class ShiftFit(Fit):
     draws: dict[str, np.ndarray]
 
 
+@yielding_cache
 def fit_shift(
     source: Cell,
     target: Cell,

@@ -80,7 +80,8 @@ def _screen(a: Split, b: Split, grid: Tensor) -> int | None:
 def _unit_gram(split: Split) -> tuple[Tensor, Tensor]:
     """The training rows' Gram matrix over its trace, which float32 can hold, and that trace."""
     gram = split.train.inner(split.train)
-    size = gram.trace().clamp(min=torch.finfo(gram.dtype).tiny)
+    # Equal rows leave only rounding, whose trace bounds nothing.
+    size = gram.trace().maximum(gram.abs().max()).clamp(min=torch.finfo(gram.dtype).tiny)
     return (gram / size).float(), size
 
 

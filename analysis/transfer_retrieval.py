@@ -9,7 +9,7 @@ from .retrieval import Retrieval, Retriever
 from .settings import DEFAULT_SETTINGS, FitSettings
 from .transfer import Transfer
 from .unit import Unit
-from .workspace import Workspace
+from .workspace import Workspace, yielding_cache
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -19,6 +19,7 @@ class RetrievalFit(Fit):
     retrieval: tuple[Retrieval, ...] = ()
 
 
+@yielding_cache
 def fit_retrieval(
     source: Cell,
     target: Cell,

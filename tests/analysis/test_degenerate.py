@@ -148,3 +148,12 @@ def test_a_bad_setting_is_refused_by_name(name, value):
 def test_a_bad_device_is_refused_by_name(device):
     with pytest.raises(ValueError, match=device):
         Workspace(device)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_an_input_that_is_constant_but_for_one_row_has_no_ceiling(seed):
+    """In that row's fold the training Gram matrix is rounding alone, and its trace can be negative."""
+    rng = np.random.default_rng(seed)
+    x, y = np.tile(rng.normal(size=200), (150, 1)), rng.normal(size=(150, 200))
+    x[seed] += rng.normal(size=200)
+    assert -0.1 < fit_cell(Cell(make_ids(150), x, y), QUICK).ceiling < 0
