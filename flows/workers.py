@@ -49,7 +49,7 @@ class Workers:
         with ExitStack() as opening:
             opening.enter_context(self._runner)
             try:
-                self._client = self._runner.client
+                self._client: Any = self._runner.client  # its types are those of its async mode
             except (OSError, ValueError) as error:
                 raise LatticeError(
                     f"No Dask scheduler answers at {self._address} ({error}): "
