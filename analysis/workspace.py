@@ -69,11 +69,15 @@ def yielding_cache(fit: Callable[P, T]) -> Callable[P, T]:
     @wraps(fit)
     def retrying(*arguments: P.args, **options: P.kwargs) -> T:
         workspace = options.get("workspace")
+        if not isinstance(workspace, Workspace):
+            return fit(*arguments, **options)
+        limit = workspace.cache_bytes
         while True:
             try:
                 return fit(*arguments, **options)
             except torch.OutOfMemoryError:
-                if not isinstance(workspace, Workspace) or not workspace.held_bytes:
+                if not workspace.held_bytes:
+                    workspace.cache_bytes = limit  # the cache was not to blame, and later fits need it
                     raise
             workspace.cache_bytes = workspace.held_bytes // 2
             workspace.clear()

@@ -85,19 +85,19 @@ def hidden_states(module: Any, rows: list[Row], layer: int, size: int) -> dict[s
 
 
 def best_batch(module: Any, rows: list[Row], layer: int) -> tuple[dict[str, torch.Tensor], float, int]:
-    """Vectors, seconds and batch size. The size doubles until that is slower, or memory runs out."""
+    """Vectors, seconds and batch size. The size doubles until that is slower twice, or memory runs out."""
     best = (*timed(partial(hidden_states, module, rows, layer, 1), module.device), 1)
     with suppress(torch.OutOfMemoryError):
-        while (size := 2 * best[2]) <= len(rows):
+        size = 1
+        while (size := 2 * size) <= min(len(rows), 4 * best[2]):
             vectors, seconds = timed(partial(hidden_states, module, rows, layer, size), module.device)
-            if seconds >= best[1]:
-                break
-            best = vectors, seconds, size
+            if seconds < best[1]:
+                best = vectors, seconds, size
     return best
 
 
 def useful_flops(model: Any, lengths: Sequence[int], layer: int) -> float:
-    """Every token once through each block up to the layer, with causal attention."""
+    """Every token once through each block up to the layer, with causal attention. We skip a little of it."""
     weights = sum(p.numel() for p in find_blocks(model)[:layer].parameters() if p.ndim == 2)
     return sum(2 * weights * n + 2 * layer * model.config.hidden_size * n**2 for n in lengths)
 
@@ -138,7 +138,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     hidden_states(model, shortest, layer, 1)
     vectors, seconds = timed(lambda: ours(rows), device)
     show("ours", f"{sum(lengths) / seconds:,.0f} tokens/s")
-    show_costs(peak_bytes(device), useful_flops(model, lengths, layer) / seconds, device, dtype)
+    show_costs(
+        peak_bytes(device), useful_flops(model, lengths, layer) / seconds, device, dtype, "useful work"
+    )
     for name, module in (("whole model", model), ("without its output head", model.get_decoder())):
         expected, peer, size = best_batch(module, rows, layer)
         show(name, f"{sum(lengths) / peer:,.0f} tokens/s at batch size {size}: ratio {peer / seconds:.2f}x")

@@ -15,7 +15,7 @@ from speaker_lattice.analysis import Cell, FitSettings, LadderFit, Workspace, fi
 from speaker_lattice.analysis.folds import fold_of
 
 SETTINGS = FitSettings(null_draws=0, bootstrap_draws=0)
-REPEATS = 3  # ours and each library get their best of this many
+REPEATS = 3  # ours and each peer get their best of this many
 
 
 def fit_pair(
@@ -49,17 +49,17 @@ def time_literal(units: list[Arrays], fits: list[LadderFit], count: int, device:
         literal_fold(units[n % 4], fits[n % 4], n % SETTINGS.outer_folds, device) for n in range(count)
     ]
     seconds, differences = np.transpose(samples)
-    show("literal method", f"{seconds.mean():.3f} s per unit and fold ({count} sampled)")
+    show("literal method", f"{seconds.min():.3f} s per unit and fold (the best of {count})")
     show("largest R2 difference", f"{differences.max():.1e}")
-    return seconds.mean()
+    return seconds.min()
 
 
-def time_libraries(ids: list[str], unit: Arrays, device: torch.device) -> float:
+def time_libraries(ids: list[str], unit: Arrays, dtype: torch.dtype, device: torch.device) -> float:
     """The fastest library's seconds for W, A, B and the ceiling on one fold: no rung is formed or scored."""
     from ridge_libraries import Fitter, fitters
 
     outer, inner = fold_labels(ids)
-    x_S, y_S, x_T, y_T = (values.double().numpy()[outer != 0] for values in unit)
+    x_S, y_S, x_T, y_T = (values.to(dtype).numpy()[outer != 0] for values in unit)
 
     def four_fits(fit: Fitter) -> None:
         for a, b in ((x_S, y_S), (x_T, x_S), (y_S, y_T), (x_T, y_T)):
@@ -68,7 +68,7 @@ def time_libraries(ids: list[str], unit: Arrays, device: torch.device) -> float:
     times = []
     for name, fit in fitters(device).items():
         times.append(min(timed(partial(four_fits, fit), device)[1] for _ in range(REPEATS)))
-        show(name, f"{times[-1]:.3f} s for a fold's four fits")
+        show(name, f"{times[-1]:.3f} s for a fold's four fits in {dtype}")
     return min(times)
 
 
@@ -77,7 +77,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--n", type=at_least(50), default=500, help="paired rows")
     parser.add_argument("--d", type=at_least(1), default=1536, help="dimensions")
     parser.add_argument("--peer", choices=("literal", "libraries"), default="literal")
-    parser.add_argument("--literal-folds", type=at_least(1), default=2, help="how many to time it on")
+    parser.add_argument("--literal-folds", type=at_least(1), default=REPEATS, help="how many to time it on")
     options = parser.parse_args(arguments)
     device, data, small = options.device, Activations(options.n, options.d), Activations(50, 64)
     units = data.pair()
@@ -94,10 +94,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     show_costs(peak_bytes(device), census(work).flops / seconds, device, torch.float64)
 
     if options.peer == "literal":
-        peer = time_literal(units, fits, options.literal_folds, device)
+        show("ratio", f"{time_literal(units, fits, options.literal_folds, device) / ours:.1f}x")
     else:
-        peer = time_libraries(data.ids, units[0], device)
-    show("ratio", f"{peer / ours:.1f}x")
+        # Our results are float64, but on a CPU our search for λ starts in float32, so the peers get both.
+        for dtype in (torch.float64, torch.float32):
+            show("ratio", f"{time_libraries(data.ids, units[0], dtype, device) / ours:.1f}x")
 
 
 if __name__ == "__main__":

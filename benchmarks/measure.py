@@ -47,11 +47,17 @@ def show_device(device: torch.device) -> None:
     )
 
 
-def show_costs(peak: int, flops_per_second: float, device: torch.device, dtype: torch.dtype) -> None:
+def show_costs(
+    peak: int,
+    flops_per_second: float,
+    device: torch.device,
+    dtype: torch.dtype,
+    counted: str = "matrix products",
+) -> None:
     rate = matmul_rate(device, dtype)
     show("peak memory", f"{peak / 2**20:,.0f} MiB")
     share = f"{flops_per_second / rate:.0%} of the measured {rate / 1e9:,.0f}"
-    show("matrix products", f"{flops_per_second / 1e9:,.0f} GFLOP/s, {share}")
+    show(counted, f"{flops_per_second / 1e9:,.0f} GFLOP/s, {share}")
 
 
 def timed(work: Callable[[], T], device: torch.device) -> tuple[T, float]:

@@ -1,6 +1,6 @@
 """Cross-validated ridge in himalaya and scikit-learn, set up as well as they can be for one of our fits.
 
-Each gets float64, an intercept, our grid and one λ for all targets. himalaya gets our inner folds, and its
+Each gets an intercept, our grid and one λ for all targets. himalaya gets our inner folds, and its
 kernel form, which suits fewer rows than dimensions. scikit-learn gets leave-one-out, its only fast method.
 """
 

@@ -70,6 +70,10 @@ def resolve_checkpoint(settings: ModelSettings, device: str) -> Checkpoint:
     text = config.get_text_config()
     if not hasattr(text, "num_hidden_layers"):
         raise LatticeError(f"{settings.name} states no number of layers: name a causal language model.")
+    if getattr(text, "is_causal", None) is False or getattr(text, "use_bidirectional_attention", False):
+        raise LatticeError(
+            f"{settings.name} attends both ways, so a context would see its turn: name a causal model."
+        )
     ends = getattr(text, "eos_token_id", None)
     return Checkpoint(
         name=settings.name,

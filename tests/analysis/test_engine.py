@@ -107,6 +107,7 @@ def test_a_lack_of_memory_costs_the_cache_and_not_the_fit(fit, monkeypatch):
     limit, workspace = -1, Workspace()  # no cache is small enough
     with pytest.raises(torch.OutOfMemoryError):
         fit(*pair, BRIEF, workspace=workspace)
+    assert workspace.cache_bytes == roomy.cache_bytes
 
 
 def test_an_array_changed_in_place_is_not_mistaken_for_the_old_one():

@@ -104,3 +104,10 @@ def test_a_model_that_is_not_whole_is_refused_in_one_line(folder, spoil, message
 def test_more_gpus_than_there_are_is_refused(folder):
     with pytest.raises(LatticeError, match="is to use 99 GPUs"):
         load_model(resolve(folder, gpus=99), "cuda")
+
+
+def test_a_model_that_attends_both_ways_is_refused(folder):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"is_causal": False}))
+    with pytest.raises(LatticeError, match="attends both ways"):
+        resolve_checkpoint(ModelSettings(name=str(folder)), "cpu")
