@@ -53,6 +53,7 @@ def running_server(
     command += [f"--host={host}", f"--port={port}", "--log-level=error", "--lifespan=on"]
     variables = {**os.environ, **settings.to_environment_variables(exclude_unset=True), **environment}
     variables["PREFECT__SERVER_FINAL"] = "1"
+    variables["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "ERROR"  # or its log would not say why it failed
     for may_mend in ((settings.home.parent / "lake.json").exists(), False):
         with ExitStack() as started:
             log = started.enter_context(tempfile.TemporaryFile())
