@@ -1,9 +1,7 @@
 """The capture stage, from models or from a user's files. It also restores damaged shards."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import product
 
 import polars as pl
 import pyarrow as pa
@@ -22,8 +20,13 @@ from .run import Run
 from .shards import spread_missing, with_keys
 
 _SHARD_ROWS = 512
-
-Lacking = Mapping[str, set[tuple[int, str]]]  # by key, the layers and slots to compute
+_BY_KEY = "select key, list(distinct layer) as layers, list(distinct slot) as slots"
+_LACKING = f"""{_BY_KEY} from (
+        select key, layer, slot
+        from planned_rows join cells using (plan_id, model, condition, seed),
+            unnest(layers) as each_layer (layer), unnest(slots) as each_slot (slot)
+        where study = $study and stage = 'capture'
+    ) anti join activation_index using (key, layer, slot) group by key"""
 
 
 def capture_vectors(run: Run, lineup: Lineup) -> None:
@@ -35,25 +38,19 @@ def capture_vectors(run: Run, lineup: Lineup) -> None:
         cell: with_keys(run, "capture", cell, rows, capture_keys(lineup, cell, rows))
         for cell, rows in kept.items()
     }
-    keys = {key for rows in wanted.values() for key in rows["key"]}
 
-    def capture(title: str, lacking: Lacking, keep: Callable[[pa.Table], None] | None = None) -> None:
-        def prepare(cell: CellId, shard: pl.DataFrame) -> partial[pa.Table]:
-            vectors = {vector for key in shard["key"] for vector in lacking[key]}
-            layers, slots = (sorted(set(part)) for part in zip(*vectors, strict=True))
-            return partial(capture_shard, run.root, lineup, cell, shard, layers, slots)
+    def capture(title: str, lacking: pl.DataFrame, keep: Callable[[pa.Table], None] | None = None) -> None:
+        """`lacking` has each key to compute, with its layers and slots."""
+        missing = {cell: rows.join(lacking, on="key", maintain_order="left") for cell, rows in wanted.items()}
+        spread_missing(run, title, ACTIVATION_INDEX, missing, prepare, _SHARD_ROWS, set(), keep)
 
-        whole = {key for key in keys if not lacking.get(key)}
-        spread_missing(run, title, ACTIVATION_INDEX, wanted, prepare, _SHARD_ROWS, whole, keep)
+    def prepare(cell: CellId, shard: pl.DataFrame) -> partial[pa.Table]:
+        layers, slots = (shard[name].explode().unique().sort().to_list() for name in ("layers", "slots"))
+        return partial(capture_shard, run.root, lineup, cell, shard.drop("layers", "slots"), layers, slots)
 
-    stored = run.sql("select distinct key, layer, slot, shard from captured_vectors where study = $study")
-    capture("rows restored", _by_key(_damaged(run, stored)), partial(_point_at, run))
-    found, lacking = _by_key(stored), defaultdict(set)
-    for cell, rows in wanted.items():
-        needed = set(product(run.study.captured_layers, run.study.slots_of(cell)))
-        for key in rows["key"]:
-            lacking[key] |= needed - found.get(key, set())
-    capture("rows", lacking)
+    if len(damaged := _damaged(run)):
+        capture("rows restored", damaged, partial(_point_at, run))
+    capture("rows", run.sql(_LACKING))
 
 
 def import_vectors(run: Run, cells: Mapping[CellId, ActivationFile], layer: int) -> None:
@@ -66,8 +63,8 @@ def import_vectors(run: Run, cells: Mapping[CellId, ActivationFile], layer: int)
         keys[cell] = with_keys(run, "capture", cell, pl.DataFrame({"conversation_id": file.ids}), planned)[
             "key"
         ]
-    stored = run.sql("select distinct key, shard from captured_vectors where study = $study")
-    damaged = set(_damaged(run, stored)["key"])
+    stored = run.sql("select distinct key from captured_vectors where study = $study")
+    damaged = set(_damaged(run)["key"])
     whole = set(stored["key"]) - damaged
     missing = [cell for cell in cells if not whole.issuperset(keys[cell])]
     with progress("files", len(missing)) as advance:
@@ -79,19 +76,17 @@ def import_vectors(run: Run, cells: Mapping[CellId, ActivationFile], layer: int)
             advance(1)
 
 
-def _damaged(run: Run, vectors: pl.DataFrame) -> pl.DataFrame:
-    shards = damaged_shards(run.root, vectors["shard"].unique().sort())
+def _damaged(run: Run) -> pl.DataFrame:
+    """Each key with vectors in a missing or damaged shard, with their layers and slots."""
+    used = run.sql("select distinct shard from captured_vectors where study = $study order by shard")
+    shards = damaged_shards(run.root, used["shard"])
     if shards:
         say(f"  {len(shards):,} missing or damaged, such as {shards[0]}")
-    return vectors.filter(pl.col("shard").is_in(shards))
+    held = "from captured_vectors where study = $study and list_contains($shards::text[], shard)"
+    return run.sql(f"{_BY_KEY} {held} group by key", shards=list(shards))
 
 
 def _point_at(run: Run, index: pa.Table) -> None:
     """Recomputed vectors may differ in rounding, and so be in a shard of another name."""
     run.writer.update(ACTIVATION_INDEX, index, ("shard", "row", "vector_hash", "finite"))
     run.rows_computed += len(index)
-
-
-def _by_key(vectors: pl.DataFrame) -> Lacking:
-    grouped = vectors.group_by("key").agg("layer", "slot")
-    return {key: set(zip(layers, slots, strict=True)) for key, layers, slots in grouped.iter_rows()}

@@ -17,7 +17,7 @@ from .folder import create_lake, write_whole
 from .table import Table
 
 _LOCK = "writer.lock"
-_NO_ROOM = re.compile("No space left on device|quota exceeded|disk is full", re.IGNORECASE)
+_NO_ROOM = re.compile("No space left on device|disk quota exceeded|disk is full", re.IGNORECASE)
 _FULL_BELOW_BYTES = 2**20
 
 
@@ -86,7 +86,7 @@ def _naming_a_full_disk(root: Path) -> Iterator[None]:
         yield
     except Exception as error:
         is_full = root.is_dir() and shutil.disk_usage(root).free < _FULL_BELOW_BYTES
-        if is_full or _NO_ROOM.search(str(error)):
+        if is_full or (_NO_ROOM.search(str(error)) and not isinstance(error, LatticeError)):
             raise LatticeError(
                 f"Cannot write to {root}, as the disk is full: make room or move the lake, "
                 "and the same command resumes."

@@ -40,7 +40,19 @@ def test_reading_a_missing_lake_creates_nothing(tmp_path):
     assert not (tmp_path / "typo").exists()
 
 
-@pytest.mark.parametrize("name", ["a[1]", "a|b", "a%20b"])
+@pytest.mark.parametrize("name", ["a[1]", "a|b", "a%20b", "a\tb"])
 def test_a_path_that_delta_cannot_use_is_refused(tmp_path, name):
     with pytest.raises(LatticeError, match="cannot use a path"):
         Lake(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (OSError("Disk quota exceeded"), "the disk is full"),
+        (LatticeError("Quota exceeded"), "^Quota exceeded$"),
+    ],
+)
+def test_only_a_disks_quota_is_called_a_full_disk(tmp_path, error, message):
+    with pytest.raises(LatticeError, match=message), open_writer(tmp_path):
+        raise error
