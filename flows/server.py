@@ -75,10 +75,9 @@ def running_server(
 
 def _check_answers(url: str) -> None:
     if error := get_client(sync_client=True).api_healthcheck():
-        cause = str(error).partition("\n")[0]
-        raise LatticeError(
-            f"Prefect's server at {url} does not answer ({cause}): start it, or unset PREFECT_API_URL."
-        ) from error
+        problem = f"Prefect's server at {url} does not answer ({(str(error).splitlines() or [''])[0]})"
+        without_password = re.sub(r"//[^/\s]*@", "//", problem)
+        raise LatticeError(f"{without_password}: start it, or unset PREFECT_API_URL.") from error
 
 
 def _comes_up(server: subprocess.Popen[bytes], host: str, port: int, seconds: float) -> bool:
