@@ -10,7 +10,10 @@ from decimal import Decimal
 from typing import Any
 
 # Spreadsheets skip leading white space, and some read the full-width signs as the plain ones.
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_SIGN = r"[=+\-@＝＋－＠]"
+_FORMULA = re.compile(rf"[\t\r]|\s*{_SIGN}")
+# One that splits on semicolons or tabs misses our quoting, so it starts a cell after those and line breaks.
+_INNER_FORMULA = re.compile(rf'[;\t\r\n](?:"|[^\S\t\r\n])*(?={_SIGN})')
 
 
 def json_value(value: Any) -> Any:
@@ -33,5 +36,9 @@ def csv_lines(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
 
 def _csv_value(value: Any) -> Any:
     if isinstance(value, list | dict):
-        return json.dumps(json_value(value), default=str)
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+        # JSON has escaped the other separators, and an escape keeps the value exact.
+        text = json.dumps(json_value(value), default=str)
+        return _INNER_FORMULA.sub(lambda found: found[0].replace(";", r"\u003b"), text)
+    if not isinstance(value, str):
+        return value
+    return "'" * bool(_FORMULA.match(value)) + _INNER_FORMULA.sub(r"\g<0>'", value)

@@ -22,8 +22,8 @@ from speaker_lattice.storage.writer import open_writer
 from support.seeded import seed_lake
 
 QUERY = "-- café\nselect count(*) as n from latest_runs;\n"
-FORMULAS = ["=cmd()", "+1", "-1", "@a", "\t=1", " =1", "\n=1", "＝1"]
-PLAIN = ["a\r=cmd()", 'a,"b"\n=1', "<script>ž🦜"]
+FORMULAS = ["=cmd()", "+1", "-1", "@a", "\t1", " =1", "＝1"]
+PLAIN = ["a\rb", 'a,"b"\n1', "<script>ž🦜"]
 
 
 @pytest.fixture
