@@ -19,8 +19,8 @@ _SEVERITY_ORDER = ("Blocking failure", "Warning", "Passed")
 def write_data_docs(root: Path, validations: Sequence[Validation], checked_at: datetime) -> Path:
     """A page per study, and the index whose path is returned."""
     great_expectations()
-    from great_expectations.render import RenderedDocumentContent, RenderedSectionContent
-    from great_expectations.render.view import DefaultJinjaPageView
+    from great_expectations.render.components import RenderedDocumentContent, RenderedSectionContent
+    from great_expectations.render.view.view import DefaultJinjaPageView
 
     folder = root / FOLDER
     folder.mkdir(exist_ok=True)
@@ -55,7 +55,8 @@ def _by_severity(validation: Validation) -> list[Outcome]:
 
 def _sections(validation: Validation) -> list[Any]:
     """Great Expectations' overview and its section for each check, the failures first."""
-    from great_expectations.render.renderer import ValidationResultsPageRenderer
+    from great_expectations.render.components import RenderedSectionContent
+    from great_expectations.render.renderer.page_renderer import ValidationResultsPageRenderer
 
     overview, *rest = ValidationResultsPageRenderer().render(validation.suite).sections
     _, statistics, *_ = overview.content_blocks  # the others link to pages of a site with a suite store
@@ -63,14 +64,14 @@ def _sections(validation: Validation) -> list[Any]:
     by_check = {section.section_name: section for section in rest}
     sections = [overview]
     for outcome in _by_severity(validation):
-        section = by_check[outcome.expectation]
+        # A failure that stands from an earlier check is not in this suite.
+        section = by_check.get(outcome.expectation) or RenderedSectionContent(content_blocks=[])
         sections.append(section)
-        _, result = section.content_blocks
-        section.content_blocks = [_heading(outcome), result]
+        section.content_blocks = [_heading(outcome), *section.content_blocks[1:]]
         if outcome.passed:
             continue
         section.content_blocks.append(_text(outcome.message or "", "p"))
-        if len(findings := validation.findings[outcome.expectation]) > 1:
+        if len(findings := validation.findings.get(outcome.expectation, [])) > 1:
             shown = f" (the worst {len(findings)} of {outcome.failures:,})" * (
                 outcome.failures > len(findings)
             )
@@ -114,7 +115,7 @@ def _link(text: str, address: str) -> Any:
 
 def _text(text: str, tag: str = "span", **attributes: str) -> Any:
     """Great Expectations escapes a template's parameters. It takes bare strings and attributes as markup."""
-    from great_expectations.render import RenderedStringTemplateContent
+    from great_expectations.render.components import RenderedStringTemplateContent
 
     style = {"tag": tag, "attributes": {name: html.escape(value) for name, value in attributes.items()}}
     template = {"template": "$text", "params": {"text": text}, "styling": {"params": {"text": style}}}
@@ -122,6 +123,6 @@ def _text(text: str, tag: str = "span", **attributes: str) -> Any:
 
 
 def _table(header: list[str], rows: list[list[Any]]) -> Any:
-    from great_expectations.render import RenderedTableContent
+    from great_expectations.render.components import RenderedTableContent
 
     return RenderedTableContent(header_row=header, table=rows)

@@ -30,6 +30,15 @@ def rule_check(name: str, rule: Rule) -> RuleCheck:
     return RuleCheck(f"rule:{name}", rule.sql, "{cause}", fix, blocking=rule.blocking, expects=expects)
 
 
+def how_to_retire(expectation: str) -> str:
+    """Nothing for an expectation that is no user's rule."""
+    kind, _, name = expectation.partition(":")
+    return (kind == "rule") * (
+        "It stands until a rule of that name passes. To retire it, drop it from any study file, and give "
+        f"`lattice check --rules` a file {name}.sql that holds `select 1 where false`."
+    )
+
+
 def read_rules(files: Sequence[str]) -> dict[str, Rule]:
     """A TOML file gives its [checks.rules]; any other holds one blocking rule, named as the file is."""
     from ..study.files import load_study

@@ -1,7 +1,7 @@
 """Storing what checks found, and checking a whole lake on demand. Neither waits for a run."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,11 +10,14 @@ from filelock import FileLock
 from ..errors import LatticeError
 from ..expectations.applicable import applicable_checks
 from ..expectations.data_docs import write_data_docs
-from ..expectations.rules import read_rules, try_rules
+from ..expectations.rules import how_to_retire, read_rules, try_rules
 from ..expectations.validation import Outcome, Validation, examine
 from ..sql.lake import Lake
 from ..storage.plan_tables import QUALITY_RESULTS
 from ..storage.writer import Writer
+
+_STANDING = """select expectation, blocking, failures, message, examples from warnings
+    where study = $study and not list_contains($checked, expectation) order by expectation"""
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,19 @@ def check_lake_quality(root: Path, rule_files: Sequence[str] = ()) -> LakeCheck:
         gates, checks = zip(*applicable_checks(lake, run, rules), strict=True)
         validation = examine(root, run["study"], "check", checks)
         store_outcomes(root, run["run_id"], zip(gates, validation.outcomes, strict=True), checked_at)
-        validations.append(validation)
+        validations.append(replace(validation, outcomes=validation.outcomes + _standing(lake, validation)))
     return LakeCheck(validations, write_data_docs(root, validations, started))
+
+
+def _standing(lake: Lake, validation: Validation) -> list[Outcome]:
+    """Earlier failures that this check did not repeat, as of a rule given once. The report counts them."""
+    checked = [outcome.expectation for outcome in validation.outcomes]
+    rows = lake.sql(_STANDING, {"study": validation.study, "checked": checked})
+    outcomes = []
+    for name, blocking, failures, message, examples in rows.iter_rows():
+        message = f"From an earlier check: {message} {how_to_retire(name)}".rstrip()
+        outcomes.append(Outcome(name, blocking, False, failures, message, examples))
+    return outcomes
 
 
 def store_outcomes(

@@ -16,6 +16,7 @@ from speaker_lattice.storage.writer import open_writer
 from speaker_lattice.study.check_settings import Rule
 from support.faults import changed, rewrite
 from support.hub_mock import serve_writable_hub
+from support.seeded import seed_lake
 
 HOSTILE = "<script>alert(1)</script> =cmd() $text $$ {0} **b** &amp;"
 
@@ -165,3 +166,25 @@ def test_a_bad_rule_is_refused_in_one_line(name, text, message, finished, lattic
     assert (status, out, err.count("\n")) == (1, "", 1)
     assert message in err
     assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_a_failed_rule_stands_for_the_command_and_the_report_until_it_is_retired(
+    lattice, tmp_path, monkeypatch
+):
+    root = seed_lake(tmp_path / "lake", [{"ceiling": 0.5}]).path
+    # The built-in checks have tests of their own, and take seconds each time.
+    monkeypatch.setattr("speaker_lattice.expectations.applicable.gate_checks", lambda *_, **__: [])
+    rule, advice = tmp_path / "bad.sql", "a file bad.sql that holds `select 1 where false`"
+    rule.write_text("select 1", "utf-8")
+    assert lattice("check", "--lake", root, "--rules", rule)[0] == 1
+
+    status, out, err = lattice("check", "--lake", root)
+    assert status == 1 and "seeded fails rule:bad" in err
+    assert "Blocking failure [rule:bad] From an earlier check" in out and advice in out
+    assert lattice("report", "--lake", root)[0] == 0
+    pages = [*(root / "data_docs").glob("*.html"), root / "reports" / "seeded" / "report.html"]
+    assert [advice in Page(path).text for path in pages] == [True] * 3
+
+    rule.write_text("select 1 where false", "utf-8")
+    assert lattice("check", "--lake", root, "--rules", rule)[0] == 0
+    assert Lake(root).sql("from warnings").is_empty()
