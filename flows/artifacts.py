@@ -13,6 +13,7 @@ from prefect.artifacts import create_progress_artifact, create_table_artifact, u
 from ..expectations.gates import GATES
 from ..hashing import digest
 from ..sql.lake import Snapshot
+from ..sql.withholding import withheld_parts
 from .progress import WATCHER
 
 _SECONDS_BETWEEN_UPDATES = 5
@@ -45,11 +46,23 @@ _TABLES = {
 def publish_results(root: Path, study: str) -> None:
     """Attach the tables that have rows to the current flow run."""
     with Snapshot(root) as lake:
+        stand_ins = dict(withheld_parts(lake, study).rows())
         for name, (query, description) in _TABLES.items():
             rows = lake.sql(query, {"study": study, "quoting": _QUOTING})
             if len(rows):
                 rounded = rows.with_columns(pl.col(pl.Float64).round(3)).to_dicts()
-                create_table_artifact(rounded, key=artifact_key(name, study), description=description)
+                shown = [
+                    {column: _masked(value, stand_ins) for column, value in row.items()} for row in rounded
+                ]
+                create_table_artifact(shown, key=artifact_key(name, study), description=description)
+
+
+def _masked(value: object, stand_ins: dict[str, str]) -> object:
+    """A subset's name may quote a turn, and a warning may name the subset."""
+    if not (stand_ins and isinstance(value, str)):
+        return value
+    longest_first = "|".join(map(re.escape, sorted(stand_ins, key=len, reverse=True)))
+    return re.sub(longest_first, lambda found: stand_ins[found[0]], value)
 
 
 def artifact_key(name: str, study: str) -> str:

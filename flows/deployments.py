@@ -91,16 +91,29 @@ def quality(rules: list[str] | None = None, lake: str | None = None) -> None:
         rules: Further rules: SQL files, or study files with rules of their own.
         lake: The lake's folder. By default $LATTICE_LAKE, or ./lake.
     """
-    from .artifacts import publish_results
     from .checking import check_lake_quality
 
     root = lake_path(lake)
     done = check_lake_quality(root, rules or ())
     get_run_logger().info("Data Docs: %s", done.data_docs)
-    for validation in done.validations:
-        publish_results(root, validation.study)
-        _report(root, validation.study)
+    unreported = [one.study for one in done.validations if not _try_to_report(root, one.study)]
     done.raise_if_blocked()
+    if unreported:
+        raise LatticeError(f"Reporting failed for {', '.join(unreported)}: this run's log says why.")
+
+
+def _try_to_report(root: Path, study: str) -> bool:
+    """One study's error must cost no other its report, and hide no blocking failure."""
+    from .artifacts import publish_results
+
+    succeeded = True
+    for step in (publish_results, _report):
+        try:
+            step(root, study)
+        except Exception:
+            get_run_logger().exception("Reporting failed for %s.", study)
+            succeeded = False
+    return succeeded
 
 
 @contextmanager

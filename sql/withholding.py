@@ -10,6 +10,7 @@ import re
 from pathlib import PurePath
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 
 from ..storage.table import Table
@@ -85,8 +86,7 @@ _SPELT_TURNS = """create temp table spelt_turns as
     from turns join renders on render_key = renders.key left join stand_ins on said = turn
     where study = $study and nfc_normalize(span_text) = nfc_normalize(turn) group by render_key"""
 # A part is named <subset>=<value>, and a value made from a turn may quote it.
-_PARTS = """create temp table withheld_parts as
-    select subset as told, split_part(subset, '=', 1) || '=[part ' || row_number() over (
+_PARTS = """select subset as told, split_part(subset, '=', 1) || '=[part ' || row_number() over (
         partition by split_part(subset, '=', 1) order by min(key), subset
     ) || ' withheld]' as numbered
     from units
@@ -103,9 +103,15 @@ def declare_withholding(lake: Snapshot, study: str, mark: str | None) -> None:
     if mark is not None:
         lake.sql(_STAND_INS, {"study": study})
         lake.sql(_SPELT_TURNS, {"study": study})
-        lake.sql(_PARTS, {"study": study, "names": _subsets_split_by_text(lake, study)})
+        names = _subsets_split_by_text(lake, study)
+        lake.sql(f"create temp table withheld_parts as {_PARTS}", {"study": study, "names": names})
         lake.connection.execute(f"create macro set_apart(old) as md5('{mark}' || old)")
         lake.connection.execute("create macro stand_in(t) as (select numbered from stand_ins where said = t)")
+
+
+def withheld_parts(lake: Snapshot, study: str) -> pl.DataFrame:
+    """The names of subsets that may quote a turn (`told`), each with its stand-in (`numbered`)."""
+    return lake.sql(_PARTS, {"study": study, "names": _subsets_split_by_text(lake, study)})
 
 
 def _subsets_split_by_text(lake: Snapshot, study: str) -> list[str]:

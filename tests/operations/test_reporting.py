@@ -1,0 +1,54 @@
+"""What is handed to Prefect, with its calls recorded in place of a server."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+import pytest
+
+from speaker_lattice.errors import LatticeError
+from speaker_lattice.expectations.validation import Outcome, Validation
+from speaker_lattice.flows import artifacts, checking, deployments
+from support.faults import changed, rewrite
+from support.reports import append, pair
+from support.seeded import seed_lake
+
+
+def test_a_subset_named_by_a_turn_is_numbered(tmp_path, monkeypatch):
+    names = ["said=PRIVATE", "said=PRIVATE (and SECRET)", "from=web"]
+    seed_lake(tmp_path, [pair("identity", 1, 1, subset=name) for name in names])
+    study = json.dumps({"fit": {"subsets": {"said": {"split_by": "u2"}, "from": {"split_by": "corpus"}}}})
+    rewrite(tmp_path, changed("runs", f"'{study}' as resolved_study"))
+    warning = {"expectation": "units_have_enough_rows", "passed": False, "message": f"On {names[1]}: few."}
+    append(
+        tmp_path,
+        planned_settings=[{"plan_id": "p", "settings_id": "s", "variant": "main"}],
+        quality_results=[warning | {"run_id": "r", "checked_at": datetime.now(UTC)}],
+    )
+    sent = {}
+    monkeypatch.setattr(artifacts, "create_table_artifact", lambda rows, key, **_: sent.update({key: rows}))
+    artifacts.publish_results(tmp_path, "seeded")
+    shown = {row["subset"] for row in sent["headline-seeded"]}
+    assert shown == {"from=web", "said=[part 1 withheld]", "said=[part 2 withheld]"}
+    assert sent["quality-seeded"][0]["message"].endswith("withheld]: few.")
+    assert "PRIVATE" not in json.dumps(sent) and "SECRET" not in json.dumps(sent)
+
+
+@pytest.mark.parametrize(("passed", "message"), [(False, "b fails unique_keys"), (True, "failed for a:")])
+def test_a_broken_report_skips_no_study_and_hides_no_failure(passed, message, tmp_path, monkeypatch, caplog):
+    outcomes = {"a": [], "b": [Outcome("unique_keys", True, passed)]}
+    done = checking.LakeCheck([Validation(*item, {}, None) for item in outcomes.items()], tmp_path)
+    reported = []
+
+    def report(root, study):
+        if study == "a":
+            raise OSError("The disk is full.")
+        reported.append(study)
+
+    monkeypatch.setattr(checking, "check_lake_quality", lambda *_: done)
+    monkeypatch.setattr(artifacts, "publish_results", lambda *_: None)
+    monkeypatch.setattr(deployments, "get_run_logger", logging.getLogger)
+    monkeypatch.setattr(deployments, "_report", report)
+    with pytest.raises(LatticeError, match=message):
+        deployments.quality.fn(lake=str(tmp_path))
+    assert reported == ["b"] and "The disk is full." in caplog.text
