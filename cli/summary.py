@@ -74,12 +74,7 @@ _HOW_TO_READ_REPLICATES = (
     " A replicate changes only the generation seed, and relative is rungs 4 and 9 over the replicate's."
 )
 
-_PROGRESS = """select stage, sum(finished)::bigint as finished, sum(planned)::bigint as planned from (
-        select study, stage, finished, planned from row_coverage
-        union all select study, battery || ' fits', finished, planned from coverage
-    ) where study = $study group by stage
-    order by list_position(['prompt', 'completion', 'judgement', 'render', 'capture', 'cell fits'], stage),
-        stage"""
+_PROGRESS = "select stage, finished, planned from progress where study = $study order by stage_order"
 
 
 def show_summary(root: Path, study: str) -> None:
