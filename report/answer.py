@@ -7,7 +7,7 @@ from pathlib import PurePath
 import polars as pl
 
 from . import user_answer
-from .findings import CHANGES, Finding, Recovery, find, is_meaningful
+from .findings import CHANGES, NO_PAIR, Finding, Recovery, find, is_meaningful
 from .outline import Outline, Reading
 from .source import Source
 
@@ -20,12 +20,17 @@ CANNOT_SAY = "The data cannot say whether the map carries over."
 QUERIES = (
     "from headline where study = $study",
     "from headline_contrasts where study = $study",
-    """select settings_id, layer, target_slot, basis, subset, target_model as model, arm, pair_class, status
+    """select settings_id, layer, target_slot, basis, subset, target_model as model, arm, pair_class,
+    case when is_control then 'control' when source_is_user then 'user' else status end as reason
 from pair_digest
-where study = $study and target = 'assistant_chat' and pair_class <> 'bridge'
-    and not (informative or source_is_user or is_control or target_is_replicate)""",
+where study = $study and target = 'assistant_chat' and pair_class <> 'bridge' and not target_is_replicate
+    and (is_control or source_is_user or not informative)""",
 )
 
+_INTERVALS = {
+    True: "Intervals reweight the conversations. They do not refit the maps or resample the turns.",
+    False: "No bootstrap was drawn, so these are point estimates and a ceiling may not differ from zero.",
+}
 _RUNGS = {4: "With only the means refitted", 9: "At rung 9"}
 # For a contrast whose interval lies above zero, below it, and across it.
 _WORDS = {
@@ -67,19 +72,45 @@ def answers(source: Source, outline: Outline, is_blocked: bool) -> list[Answer]:
         said = [_answer(outline, reading, *map(reading.select, frames)) for reading in outline.readings]
         if outline.has("battery", "provenance"):
             for answer, aside in zip(said, _about_users(source, outline), strict=True):
-                answer.details.append(f"{aside.verdict} {aside.comparison}")
+                answer.details.extend([f"{aside.verdict} {aside.comparison}", *aside.details])
         return said
     verdict = user_answer.CANNOT_SAY if outline.is_about_users else CANNOT_SAY
     return [Answer(verdict, reason)] * len(outline.readings)
 
 
 def _about_users(source: Source, outline: Outline) -> list[Answer]:
-    model, arm = outline.models[0], outline.arms[0]
-    rows = source.rows(user_answer.QUERY).filter(model=model, arm=arm)
-    return [
-        Answer(*user_answer.user_verdict(reading.select(rows)), _scope(outline, reading))
-        for reading in outline.readings
+    provenance, rule_outs = (source.rows(query) for query in user_answer.QUERIES)
+
+    def answer(reading: Reading) -> Answer:
+        # Each rule-out has a subset of its own, and is read against all rows.
+        subsets = replace(reading, key={name: at for name, at in reading.key.items() if name != "subset"})
+        beside = subsets.select(rule_outs) if reading.key["subset"] == "all" else rule_outs.clear()
+
+        def finding(model: str, arm: str) -> user_answer.UserFinding:
+            frames = (reading.select(provenance), beside)
+            return user_answer.user_finding(*(frame.filter(model=model, arm=arm) for frame in frames))
+
+        lead = finding(outline.models[0], outline.arms[0])
+        details = [" ".join(lead.rule_outs)] * bool(lead.rule_outs)
+        for opening, model, arm in _others(outline):
+            other = finding(model, arm)
+            details.append(f"{opening}, {_lowered(other.verdict)} {other.figures}")
+        limits = [] if lead.has_intervals is None else [_INTERVALS[lead.has_intervals]]
+        return Answer(lead.verdict, lead.figures, _scope(outline, reading), details=details, limits=limits)
+
+    return [answer(reading) for reading in outline.readings]
+
+
+def _others(outline: Outline) -> list[tuple[str, str, str]]:
+    """Each model and arm that does not lead, after the words that open its sentence."""
+    (model, *models), (arm, *arms) = outline.models, outline.arms
+    return [(f"In {name}", name, arm) for name in models] + [
+        (f"From the {name} arm of {model}", model, name) for name in arms
     ]
+
+
+def _lowered(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]
 
 
 def _answer(outline: Outline, reading: Reading, *frames: pl.DataFrame) -> Answer:
@@ -87,7 +118,7 @@ def _answer(outline: Outline, reading: Reading, *frames: pl.DataFrame) -> Answer
         headline, _, left_out = (frame.filter(model=model, arm=arm) for frame in frames)
         return [find(pair_class, headline, left_out) for pair_class in CHANGES]
 
-    (model, *other_models), (arm, *other_arms) = outline.models, outline.arms
+    model, arm = outline.models[0], outline.arms[0]
     headline, contrasts, left_out = (frame.filter(model=model, arm=arm) for frame in frames)
     speaker, framing, both = findings = findings_of(model, arm)
 
@@ -102,8 +133,7 @@ def _answer(outline: Outline, reading: Reading, *frames: pl.DataFrame) -> Answer
         for row in headline.filter(pair_class="replicate").iter_rows(named=True)
         if is_meaningful(row)
     ]
-    details += [f"In {name}, {_aside(findings_of(name, arm))}" for name in other_models]
-    details += [f"From the {name} arm of {model}, {_aside(findings_of(model, name))}" for name in other_arms]
+    details += [f"{opening}, {_aside(findings_of(*other))}" for opening, *other in _others(outline)]
     limits = list(_limits(findings, left_out))
     if "all" in reading.select(outline.planned)["source_rows"]:
         limits.insert(0, "In this reading the source's map saw the test conversations, which inflates it.")
@@ -118,14 +148,11 @@ def _scope(outline: Outline, reading: Reading) -> str:
 
 def _verdict(speaker: Finding, framing: Finding, both: Finding) -> str:
     """Speaker and framing are the question. A change of both is named only where it differs from both."""
-    told = [speaker, framing]
-    if both.row and both.verdict != speaker.verdict == framing.verdict:
-        comes_first = speaker.verdict == "cannot say"
-        told.append(replace(both, change="a change of both speaker and framing") if comes_first else both)
-    kept, lost, unknown = (
-        [finding.change for finding in told if finding.verdict == verdict]
-        for verdict in ("carries over", "falls short", "cannot say")
-    )
+    told, order = [speaker, framing], ("carries over", "falls short", "cannot say")
+    if both.row and both.verdict not in (speaker.verdict, framing.verdict):
+        comes_last = all(order.index(finding.verdict) < order.index(both.verdict) for finding in told)
+        told.append(both if comes_last else replace(both, change="a change of both speaker and framing"))
+    kept, lost, unknown = ([one.change for one in told if one.verdict == verdict] for verdict in order)
     if not kept and not lost:
         return CANNOT_SAY
     if kept:
@@ -140,10 +167,10 @@ def _verdict(speaker: Finding, framing: Finding, both: Finding) -> str:
 
 
 def _aside(findings: list[Finding]) -> str:
-    verdict = _verdict(*findings)
     shares = ", ".join(f"{finding.at(4)} for {finding.change}" for finding in findings if finding.row)
-    support = f"Rung 4 recovers {shares}." if shares else findings[0].remark
-    return f"{verdict[0].lower()}{verdict[1:]} {support}"
+    reasons = dict.fromkeys(finding.remark for finding in findings if finding.remark != NO_PAIR)
+    support = f"Rung 4 recovers {shares}." if shares else " ".join(reasons) or NO_PAIR
+    return f"{_lowered(_verdict(*findings))} {support}"
 
 
 def _contrast(contrasts: pl.DataFrame, name: str, rung: int) -> str:
@@ -170,10 +197,7 @@ def _limits(findings: list[Finding], left_out: pl.DataFrame) -> Iterator[str]:
         "Rung 9 alone does not prove that the map is the same, or that it differs: its two learned maps can "
         "build a new one, and they shrink with noise. The verdicts therefore rest on rung 4."
     )
-    if any(row["recovery_4_low"] is None for row in rows):
-        yield "No bootstrap was drawn, so these are point estimates and a ceiling may not differ from zero."
-    else:
-        yield "Intervals reweight the conversations. They do not refit the maps or resample the turns."
+    yield _INTERVALS[all(row["recovery_4_low"] is not None for row in rows)]
     if any(round(row[f"recovery_{rung}"], 2) > 1 for row in rows for rung in (4, 9)):
         yield "A share can pass 100%: the ceiling is itself a fit, and another map can do better on few rows."
     sizes = [row["median_n"] for row in rows]
@@ -182,5 +206,6 @@ def _limits(findings: list[Finding], left_out: pl.DataFrame) -> Iterator[str]:
             f"The kinds of change rest on unequal data, from {min(sizes):,.0f} to {max(sizes):,.0f} "
             'conversations a pair. A variant with rows = "equal" removes that difference.'
         )
-    if count := len(left_out.filter(pl.col("pair_class").is_in([row["pair_class"] for row in rows]))):
+    failed = left_out.filter(~pl.col("reason").is_in(["control", "user"]))
+    if count := len(failed.filter(pl.col("pair_class").is_in([row["pair_class"] for row in rows]))):
         yield f"The medians leave out {count} of their pairs, for an invalid arm, no ceiling or too few rows."

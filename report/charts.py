@@ -52,6 +52,16 @@ def clamped(domain: Sequence[float]) -> Any:
     return alt.Scale(domain=list(domain), clamp=True, nice=False)
 
 
+def edge_shape(domain: Sequence[float], *fields: str) -> Any:
+    """A triangle for a point that a clamped scale has moved, so that it is not read off the axis."""
+    low, high = domain
+    shapes = alt.when(" || ".join(f"datum.{name} < {low}" for name in fields)).then(
+        alt.value("triangle-down")
+    )
+    above = shapes.when(" || ".join(f"datum.{name} > {high}" for name in fields))
+    return above.then(alt.value("triangle-up")).otherwise(alt.value("circle"))
+
+
 def if_doubtful(value: Any, otherwise: Any) -> Any:
     """`doubtful` is the column that says a ceiling may be zero."""
     return alt.when("datum.doubtful").then(alt.value(value)).otherwise(otherwise)

@@ -7,6 +7,7 @@ import polars as pl
 
 BAR = 0.9
 CHANGES = {"identity": "another speaker", "framing": "another framing", "crossed": "a change of both"}
+NO_PAIR = "Not measured: no such pair into assistant_chat was fitted."
 
 Verdict = Literal["carries over", "falls short", "cannot say"]
 
@@ -14,6 +15,8 @@ _WHY_LEFT_OUT = {
     "invalid_arm": "an arm is invalid, so its fit does not measure prediction",
     "too_few_rows": "too few conversations were kept in both conditions",
     "no_ceiling": "assistant_chat's own map predicts nothing, so there is nothing to recover",
+    "control": "a declared control is left out of every verdict",
+    "user": "a map fitted on a user's turns is left out of every verdict",
 }
 _AT_RUNG_9: dict[Verdict, str] = {
     "carries over": "Maps learned on both sides reach the bar, which fits a change of coordinates but does "
@@ -74,10 +77,9 @@ def find(pair_class: str, headline: pl.DataFrame, left_out: pl.DataFrame) -> Fin
     change = CHANGES[pair_class]
     rows = headline.filter(pair_class=pair_class).to_dicts()
     if not rows:
-        statuses = set(left_out.filter(pair_class=pair_class)["status"])
-        reasons = [why for status, why in _WHY_LEFT_OUT.items() if status in statuses]
-        why = "; ".join(reasons) or "no such pair into assistant_chat was fitted"
-        return Finding(change, "cannot say", f"Not measured: {why}.")
+        found = set(left_out.filter(pair_class=pair_class)["reason"])
+        reasons = [why for reason, why in _WHY_LEFT_OUT.items() if reason in found]
+        return Finding(change, "cannot say", f"Not measured: {'; '.join(reasons)}." if reasons else NO_PAIR)
     row = rows[0]
     if not is_meaningful(row):
         why = f"assistant_chat's own R², {row['ceiling']:.2f}, may be zero"

@@ -13,6 +13,7 @@ from .charts import (
     band,
     bar_line,
     clamped,
+    edge_shape,
     if_doubtful,
     mark,
     once,
@@ -26,15 +27,18 @@ from .style import BLUE, GREY, INK, PAIR_CLASSES, PALE_BLUE, PALE_GREY, colours
 
 def curves(rows: pl.DataFrame, x: Any, colour: Any, *tooltips: str) -> list[Any]:
     """Layers that draw the column `recovery` over `null_high`, which is often far below zero."""
-    title, lowest = "median recovery", -1
-    scale = clamped((lowest, RECOVERY[1]))
+    title, lowest = "median recovery (▼▲ off the axis)", -1
+    domain = (lowest, RECOVERY[1])
+    scale = clamped(domain)
     base = mark().encode(x=x.axis(labelAngle=0), color=colour)
-    null = alt.Y("null_high:Q", title=title, scale=scale)
+    null, recovery = (alt.Y(f"{name}:Q", title=title, scale=scale) for name in ("null_high", "recovery"))
     return [
         base.mark_area(opacity=0.18).encode(y=null, y2=alt.Y2Datum(lowest)),
         bar_line("y"),
-        base.mark_line(point=alt.OverlayMarkDef(size=24), strokeWidth=1.75).encode(
-            y=alt.Y("recovery:Q", title=title, scale=scale),
+        base.mark_line(strokeWidth=1.75).encode(y=recovery),
+        base.mark_point(filled=True, size=44, opacity=1).encode(
+            y=recovery,
+            shape=edge_shape(domain, "recovery"),
             tooltip=tips(rows, *tooltips, "pairs", "recovery", "null_high"),
         ),
     ]
@@ -57,14 +61,16 @@ def against(
     side = QUARTER_WIDTH if rows["panel"].n_unique() > 2 else 320
     diagonal = once().mark_rule(color=GREY, strokeWidth=0.75)
     colour = colours("pair_class", PAIR_CLASSES, rows["pair_class"]) if colour is None else colour
-    points = mark().mark_circle(size=34, opacity=0.8)
+    points = mark().mark_point(filled=True, size=44, opacity=0.8)
+    is_cut = any(not rows[name].drop_nulls().is_between(low, high).all() for name in (x[0], y[0]))
     return panels(
         diagonal.encode(alt.XDatum(low), alt.YDatum(low), alt.X2Datum(high), alt.Y2Datum(high)),
         *under,
         points.encode(
-            x=alt.X(f"{x[0]}:Q", title=x[1], scale=clamped(domain)),
+            x=alt.X(f"{x[0]}:Q", title=[x[1], "▼▲ off an axis"] if is_cut else x[1], scale=clamped(domain)),
             y=alt.Y(f"{y[0]}:Q", title=y[1], scale=clamped(domain)),
             color=if_doubtful(PALE_GREY, colour),
+            shape=edge_shape(domain, x[0], y[0]),
             order=alt.Order("doubtful:N", sort="descending"),
             tooltip=tips(rows, *tooltips, x[0], y[0]),
         ),

@@ -57,7 +57,9 @@ def _draw_ceilings(rows: pl.DataFrame) -> Any:
     null = placed.mark_tick(color=SLATE, size=7).encode(x=alt.X("null_high:Q", title=title))
     invalid = placed.transform_filter("datum.arm_invalid").encode(x=alt.X("at:Q", title=title))
     invalid = invalid.transform_calculate(
-        at="datum.value || 0", word="datum.is_control ? 'control' : 'invalid'"
+        at="datum.value || 0",
+        end="max(datum.value || 0, datum.high || 0)",
+        word="datum.is_control ? 'control' : 'invalid'",
     )
     cross = invalid.mark_point(shape="cross", angle=45, filled=True, size=90, color=VERMILION, opacity=1)
     return panels(
@@ -66,7 +68,9 @@ def _draw_ceilings(rows: pl.DataFrame) -> Any:
         lines,
         points,
         cross.encode(tooltip=tips(rows, "condition", "series", "value", *details)),
-        invalid.mark_text(align="left", dx=8, color=VERMILION, fontSize=10).encode(text="word:N"),
+        invalid.mark_text(align="left", dx=8, color=VERMILION, fontSize=10).encode(
+            x=alt.X("end:Q", title=title), text="word:N"
+        ),
         width=wide(rows),
         height=band(15 * max(2, len(palette))),
         columns=2,

@@ -124,7 +124,7 @@ LADDER = Section(
             "Lines are medians over informative pairs, less those whose ceiling may be zero. Shading reaches "
             "the median of what a shuffled source map earns: its 97.5th percentile on the first fold, as a "
             "share of the ceiling. A line inside its shading shows the correction's capacity, not transfer. "
-            "Values beyond the axis sit at its edge.",
+            "A triangle is a value beyond the axis.",
             f"""
             select {KEY}, target_model as model, arm || ' arm' as arm,
                 pair_digest.pair_class, ladder_rung, count(*) as pairs,
@@ -140,7 +140,7 @@ LADDER = Section(
             "Context side against answer side",
             "A dot is an informative pair, grey if its ceiling may be zero. Above the diagonal a map learned "
             "on the answer side recovers more, so the change lies more in how turns are represented than in "
-            "how contexts are. Values beyond the axes sit at their edges.",
+            "how contexts are. A triangle lies beyond an axis.",
             f"""
             select {KEY}, {PANEL}, {PAIR},
                 pair_class, n, recovery_7, recovery_8, {DOUBTFUL} as doubtful

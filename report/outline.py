@@ -50,6 +50,11 @@ class Outline:
         return self.planned.n_unique(columns)
 
     @property
+    def study(self) -> dict[str, Any]:
+        """The study file, as the run resolved it."""
+        return json.loads(self.run["resolved_study"] or "{}")
+
+    @property
     def checkpoints(self) -> dict[str, dict[str, Any]]:
         """What the run recorded of each model; nothing for imported activations."""
         return json.loads(self.run["models"] or "{}")
@@ -61,8 +66,14 @@ class Outline:
     @property
     def is_about_users(self) -> bool:
         """Whether it compares users' turns, and has no condition that could feed the headline."""
-        speakers = set(self.cells.filter(~pl.col("is_user"))["condition"])
-        return self.has("battery", "provenance") and speakers <= {"assistant_chat"}
+        # Cells are planned after the corpus is read, and units after capture. Until then, the study says.
+        awaited = [] if self.run["run_finished"] else self.study.get("fit", {}).get("batteries", [])
+        if not (self.has("battery", "provenance") or "provenance" in awaited):
+            return False
+        if len(self.cells):
+            return set(self.cells.filter(~pl.col("is_user"))["condition"]) <= {"assistant_chat"}
+        named = self.study.get("conditions", [])  # naming none runs them all
+        return bool(named) and all(name == "assistant_chat" or name.startswith("user_") for name in named)
 
     @property
     def has_text(self) -> bool:

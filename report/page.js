@@ -17,7 +17,7 @@
     element.style.minHeight = `${element.offsetHeight}px`; // so that the page does not jump
     const result = await vegaEmbed(element, { ...spec, datasets: { rows } }, { renderer: "svg", actions: false, logLevel });
     element.style.minHeight = "";
-    drawn.set(element, { part, result });
+    drawn.set(element, { part, result, rows });
   }
 
   async function show(reading) {
@@ -39,9 +39,15 @@
     button.addEventListener("click", async () => {
       const element = button.closest("figure").querySelector("[data-figure]");
       const format = button.dataset.save;
-      const href = await drawn.get(element)?.result.view.toImageURL(format, format === "png" ? 2 : 1);
+      if (!drawn.has(element)) return;
+      // Drawn again with a title, since the file leaves its study and reading behind.
+      const { part, rows } = drawn.get(element);
+      const titled = { ...figures[element.dataset.figure].spec, title: part.title, datasets: { rows } };
+      const copy = await vegaEmbed(document.createElement("div"), titled, { actions: false, logLevel });
+      const href = await copy.view.toImageURL(format, format === "png" ? 2 : 1);
+      copy.finalize();
       const download = `${element.dataset.figure}.${format}`;
-      if (href) Object.assign(document.createElement("a"), { href, download }).click();
+      Object.assign(document.createElement("a"), { href, download }).click();
     });
   }
 

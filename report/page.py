@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +20,16 @@ from ..sql.lake import Snapshot
 from ..storage.folder import check_lake, write_whole
 from . import user_answer, vega
 from .answer import QUERIES, QUESTION, answers
-from .contents import Filled, fill_sections
+from .contents import SECTIONS, Filled, Part, fill_sections
 from .exhibit import as_typed
-from .outline import read_outline
+from .outline import Outline, read_outline
 from .quality import read_quality
 from .source import Source
 from .turns import SAMPLES
 
 _HERE = Path(__file__).parent
 _SAMPLES_OF_EACH_KIND = 6
+_FORMATS = ("svg", "png", "pdf")
 
 
 def write_report(
@@ -64,20 +66,20 @@ def write_report(
         data_docs=data_docs.is_file() and folder.parent == root / "reports" and "../../data_docs/index.html",
         answers=said,
         question=user_answer.QUESTION if outline.is_about_users else QUESTION,
-        answer_sql=as_typed(user_answer.QUERY if outline.is_about_users else ";\n\n".join(QUERIES), study),
+        answer_sql=as_typed(";\n\n".join(user_answer.QUERIES if outline.is_about_users else QUERIES), study),
         sections=sections,
         samples={
             kind: [row for row in samples if row["is_kept"] == (kind == "Kept")][:_SAMPLES_OF_EACH_KIND]
             for kind in ("Kept", "Dropped")
         },
-        figures=_packed(figures),
+        figures=_packed(figures, outline),
         scripts=scripts,
         script_hashes=[_base64(hashlib.sha256(script.encode()).digest()) for script in scripts],
     )
     folder.mkdir(parents=True, exist_ok=True)
     write_whole(folder / "report.html", page.encode())
-    for suffix in formats:
-        _export(figures, reading - 1, folder / "figures", suffix)
+    if formats:
+        _export(figures, outline, reading - 1, folder / "figures", formats)
     return folder / "report.html"
 
 
@@ -116,13 +118,14 @@ def _cell(value: Any) -> str:
     return "–" if value is None else str(value)
 
 
-def _packed(figures: Sequence[Filled]) -> str:
+def _packed(figures: Sequence[Filled], outline: Outline) -> str:
     """Compressed, since a full study has thousands of pairs under each of its readings."""
     content = {
         figure.exhibit.name: {
             "spec": figure.spec,
             "parts": [
                 {"readings": part.readings, "columns": part.rows.columns, "rows": part.rows.rows()}
+                | {"title": _title(figure, part, outline)}
                 for part in figure.parts
             ],
         }
@@ -135,11 +138,23 @@ def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode()
 
 
-def _export(figures: Sequence[Filled], reading: int, folder: Path, suffix: str) -> None:
+def _title(figure: Filled, part: Part, outline: Outline) -> dict[str, str]:
+    """For a figure that leaves the page. One that spans readings names what they share."""
+    first, *others = (outline.readings[place].label.split(", ") for place in part.readings)
+    shared = [words for words in first if all(words in other for other in others)]
+    return {"text": figure.exhibit.title, "subtitle": ", ".join([f"study {outline.run['study']}", *shared])}
+
+
+def _export(
+    figures: Sequence[Filled], outline: Outline, reading: int, folder: Path, formats: Sequence[str]
+) -> None:
     folder.mkdir(exist_ok=True)
-    for figure in figures:
-        path = folder / f"{figure.exhibit.name}.{suffix}"
-        path.unlink(missing_ok=True)  # or another reading's figure would pass for this one's
+    # An earlier export would pass for part of this one. Files of other names are the user's.
+    drawn = [exhibit.name for section in SECTIONS for exhibit in section.exhibits if exhibit.draw]
+    for name, suffix in product(drawn, _FORMATS):
+        (folder / f"{name}.{suffix}").unlink(missing_ok=True)
+    for figure, suffix in product(figures, formats):
         for part in figure.parts:
             if reading in part.readings and figure.spec:
-                write_whole(path, vega.render(figure.spec, part.rows, suffix))
+                spec = figure.spec | {"title": _title(figure, part, outline)}
+                write_whole(folder / f"{figure.exhibit.name}.{suffix}", vega.render(spec, part.rows, suffix))

@@ -1,9 +1,9 @@
 """What the checks found, and what else a reader must know before trusting the page."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
+from ..expectations.rules import how_to_retire
 from .outline import Outline
 from .source import Source
 
@@ -13,12 +13,7 @@ _RESULTS = """select expectation, gate, blocking, passed, failures, message, exa
     qualify row_number() over (partition by expectation order by checked_at desc) = 1
     order by passed, not blocking, expectation"""
 
-_PROGRESS = """select stage, sum(finished)::bigint as finished, sum(planned)::bigint as planned from (
-        select stage, finished, planned from row_coverage where study = $study
-        union all select battery || ' fits', finished, planned from coverage where study = $study
-    ) group by stage
-    order by list_position(['prompt', 'completion', 'judgement', 'render', 'capture', 'cell fits'], stage),
-        stage"""
+_PROGRESS = "from progress where study = $study order by stage_order"
 
 
 @dataclass(frozen=True)
@@ -32,9 +27,11 @@ class Quality:
 
 
 def read_quality(source: Source, outline: Outline) -> Quality:
-    checks = source.rows(_RESULTS).to_dicts()
+    checks = [
+        row | {"retiring": how_to_retire(row["expectation"])} for row in source.rows(_RESULTS).to_dicts()
+    ]
     progress = [] if outline.run["run_finished"] else source.rows(_PROGRESS).to_dicts()
-    study = json.loads(outline.run["resolved_study"] or "{}")
+    study = outline.study
     files = study.get("corpus", {}).get("files", [])
     caveats = {
         "No quality check is on record for this study; lattice check runs them.": not checks,

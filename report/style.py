@@ -32,6 +32,7 @@ THEME = {
     "background": "white",
     "padding": 8,
     "view": {"stroke": None},
+    "title": {"anchor": "start", "color": INK, "fontSize": 14, "subtitleColor": SLATE, "offset": 10},
     "facet": {"spacing": 22},
     "axis": _LABELS
     | {"titleFontWeight": "normal", "gridColor": FAINT, "domainColor": PALE_GREY, "tickColor": PALE_GREY}

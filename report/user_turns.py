@@ -12,6 +12,7 @@ from .outline import preferring
 from .style import BLUE, GREEN, ORANGE, PURPLE, colours, in_order, series
 
 _PANEL = "model || ', ' || arm || ' arm' as panel"
+_CONDITION = "condition || if(is_control, ' (control)', '') as condition"
 _TURNS = {
     "second turn, from its context": BLUE,
     "first turn, from its context": ORANGE,
@@ -70,7 +71,8 @@ USER_TURNS = Section(
             "constant turn is a control, drawn faint: it shows what a fit earns when the words never change.",
             f"""
             select settings_id, layer, basis, subset, {_PANEL},
-                condition, target_slot as series, ceiling as value, ceiling_low as low, ceiling_high as high,
+                {_CONDITION},
+                target_slot as series, ceiling as value, ceiling_low as low, ceiling_high as high,
                 n, status, gap, gap_low, gap_high, status <> 'fitted' or is_control as doubtful
             from provenance where study = $study and ceiling is not null""",
             lambda rows: _by_target(
@@ -127,14 +129,17 @@ USER_TURNS = Section(
             "first_turn_floor",
             "The first turn against the second",
             "Nothing that varies comes before the first turn, so its R² is the floor. A straddle token holds "
-            "the turn's first word, so its R² is a leak and no prediction. Lines are 95% intervals.",
+            "the turn's first word, so its R² is a leak and no prediction. Lines are 95% intervals, and "
+            "a control condition is faint.",
             f"""
-            select {KEY}, model as panel, condition, n,
+            select {KEY}, model as panel, n, is_control as doubtful,
+                {_CONDITION},
                 unnest({list(_TURNS)}) as series,
                 unnest([context_r2, first_context_r2, straddle_r2, first_straddle_r2]) as value,
                 unnest([context_low, first_context_low, straddle_low, first_straddle_low]) as low,
                 unnest([context_high, first_context_high, straddle_high, first_straddle_high]) as high
-            from first_turn_floor semi join (from cells where not is_replicate)
+            from first_turn_floor
+            join (select study, model, condition, seed, is_control from cells where not is_replicate)
                 using (study, model, condition, seed)
             where study = $study""",
             _draw_floor,

@@ -1,11 +1,14 @@
 """The words and numbers that open the report. Each case is a layer of one seeded lake."""
 
+import json
+import re
 from datetime import UTC, datetime, timedelta
 from itertools import product
 
 import pytest
 
 from speaker_lattice.report.page import write_report
+from support.faults import changed, rewrite
 from support.reports import Page, append, pair, spread
 from support.seeded import DEFAULTS, seed_lake
 
@@ -53,6 +56,16 @@ CASES = {
         [pair("identity", 0.9, 0.9), pair("framing", 0.9, 0.9), pair("crossed", 0.5, 0.5)],
         "The map does not carry over unchanged to a change of both speaker and framing. "
         "For another speaker and another framing, the data cannot say.",
+    ),
+    "both differs from each": (
+        [pair("identity", 0.96, 0.96), pair("framing", 0.9, 0.9), pair("crossed", 0.5, 0.5)],
+        "The map carries over to another speaker, but not to a change of both speaker and framing. "
+        "For another framing, the data cannot say.",
+    ),
+    "only a user's map": (
+        [pair("crossed", 1, 1, source="user_real_plain")],
+        CANNOT_SAY,
+        "A change of both cannot say Not measured: a map fitted on a user's turns is left out",
     ),
     "doubtful ceiling": (
         [pair("identity", 5, 5, ceiling_draws=spread(0.5, 0.6))],
@@ -194,32 +207,85 @@ def test_a_failed_run_gives_no_answer_and_says_how_far_it_got(tmp_path):
     assert early.sections == ["answer", "quality", "run"]
 
 
+def test_a_control_is_named_as_the_reason(tmp_path):
+    valid = [pair("framing", 1, 1), pair("framing", 1, 1, source="assistant_story")]
+    seed_lake(tmp_path, [pair("identity", 1, 1), *valid, pair("framing", 1, 1, arm="prefix")])
+    controls = "if(condition in ('wren_chat', 'assistant_story'), ['context'], ['prefix']) as control_arms"
+    rewrite(tmp_path, changed("planned_cells", controls))
+    (answer,) = report(tmp_path).answers
+    assert "Another speaker cannot say Not measured: a declared control is left out" in answer
+    assert "whether the map carries over. Not measured: a declared control" in answer  # the prefix arm
+    assert "The medians leave out" not in answer
+
+
+USERS = {"source": "user_real_chat", "target": "user_simulated_chat"}
+BOTH = "The model predicts both real and simulated users' turns."
+# The real ceiling, the simulated one with its interval's half width, and the verdict.
+USER_CASES = [
+    (0.2, 0.5, 0.05, f"{BOTH} Real turns are harder to predict."),
+    (0.2, 0.25, 0.1, f"{BOTH} The data cannot say which are easier to predict."),
+    (
+        *(0.2, 0.01, 0.05),
+        "The model predicts real users' turns, but is not shown to predict simulated ones. "
+        "Real turns are easier to predict.",
+    ),
+    (
+        *(-0.1, 0.2, 0.05),
+        "The model predicts simulated users' turns, but is not shown to predict real ones. "
+        "Real turns are harder to predict.",
+    ),
+    (
+        *(-0.01, -0.2, 0.05),
+        "The model is not shown to predict real or simulated users' turns, so they are not ranked.",
+    ),
+    (0.2, 0.5, None, "Without intervals, the data cannot say whether the model predicts users' turns."),
+]
+
+
 def test_a_study_of_user_turns_answers_its_own_question(tmp_path):
-    simulated = {1: (0.5, 0.05), 2: (0.1, 0.05), 3: (0.25, 0.1)}  # by layer: the ceiling, and its interval
-    users = {"source": "user_real_chat", "target": "user_simulated_chat"}
-    seed_lake(tmp_path, [users | {"layer": layer} for layer in simulated])
+    other = {"source_model": "other", "target_model": "other"}
+    places = [({"layer": layer}, case) for layer, case in enumerate(USER_CASES)] + [
+        ({"layer": 0} | place, USER_CASES[case])
+        for place, case in [
+            ({"subset": "short"}, 0),
+            ({"subset": "long"}, 1),
+            (other, 2),
+            ({"arm": "prefix"}, 4),
+        ]
+    ]
+    cells = [{"battery": "cell", "source": name, "target": name} for name in USERS.values()]
+    seed_lake(tmp_path, [cell | place for cell in cells for place, _ in places])
     units, fits = [], []
-    for layer, condition in product(simulated, users.values()):
-        ceiling, width = (0.2, 0) if condition == "user_real_chat" else simulated[layer]
-        key = {"key": f"{layer} {condition}"}
-        place = {
-            "plan_id": "p",
-            "battery": "provenance",
-            "layer": layer,
-            "source": condition,
-            "target": condition,
-        }
-        units.append(DEFAULTS | place | key)
-        fits.append(
-            key | {"n": 80, "fitted": True, "ceiling": ceiling, "ceiling_draws": spread(ceiling, width)}
-        )
+    for (place, (real, simulated, width, _)), condition in product(places, USERS.values()):
+        key = {"key": f"{place} {condition}"}
+        ends = {"source": condition, "target": condition}
+        units.append(DEFAULTS | {"plan_id": "p", "battery": "provenance"} | ends | place | key)
+        ceiling, scale = (real, 0) if condition == "user_real_chat" else (simulated, 1)
+        draws = width and spread(ceiling, scale * width)
+        fits.append(key | {"n": 80, "fitted": True, "ceiling": ceiling, "ceiling_draws": draws})
     append(tmp_path, planned_units=units, cell_fits=fits)
     page = report(tmp_path)
 
-    assert page.verdicts == [
-        "A real user's turn is easier to predict than a simulated user's.",
-        "A real user's turn is harder to predict than a simulated user's.",
-        "The data cannot say whether a real user's turn is harder to predict than a simulated user's.",
+    layers = [int(re.search(r"layer (\d)", answer)[1]) for answer in page.answers]
+    assert page.verdicts == [USER_CASES[layer][-1] for layer in layers] and len(layers) == len(USER_CASES)
+    phrases = [
+        "real minus simulated is −0.300 (−0.350 to −0.250).",
+        "The gap remains on the subset short. The gap is not shown on the subset long;",
+        "In other, the model predicts real users' turns, but",
+        "From the prefix arm of m, the model is not shown to predict",
+        "Intervals reweight the conversations.",
     ]
-    assert "real minus simulated is −0.300 (−0.350 to −0.250)." in page.answers[1]
-    assert page.rows("rule_outs", 1).select("value", "low", "high").rows() == [(-0.3, -0.35, -0.25)]
+    assert [phrase for phrase in phrases if phrase not in page.answers[layers.index(0)]] == []
+    assert "No bootstrap was drawn" in page.answers[layers.index(5)]
+    gaps = page.rows("rule_outs", layers.index(0)).filter(panel="m, context arm, chat", conversations="all")
+    assert gaps.select("value", "low", "high").rows() == [(-0.3, -0.35, -0.25)]
+
+
+def test_a_study_of_user_turns_asks_its_question_before_any_unit_is_planned(tmp_path):
+    seed_lake(tmp_path, [USERS])
+    study = json.dumps({"conditions": list(USERS.values()), "fit": {"batteries": ["provenance"]}})
+    stopped = changed("runs", f"'stopped' as state, '{study}' as resolved_study")
+    rewrite(tmp_path, stopped | {"planned_units": "from planned_units limit 0"})
+    assert "Can a model predict the user's next turn" in report(tmp_path).text
+    rewrite(tmp_path, {"planned_cells": "from planned_cells limit 0"})
+    assert "Can a model predict the user's next turn" in report(tmp_path).text

@@ -65,5 +65,6 @@ def test_the_menu_switches_words_figures_and_downloads(opened):
     assert tab.inner_text("h1:visible").startswith("The map does not carry over")
     with tab.expect_download() as saving:
         tab.click("#figure-headline [data-save=svg]")
-    assert ">0.40<" in Path(saving.value.path()).read_text("utf-8")
+    saved = Path(saving.value.path()).read_text("utf-8")
+    assert ">0.40<" in saved and ", layer 19, target turn_end, reduced basis<" in saved
     assert faults == []

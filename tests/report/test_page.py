@@ -108,7 +108,28 @@ def test_the_command_exports_the_chosen_reading_in_three_formats(ladder_only, la
     names = Page(tmp_path / "report.html").figures
     for suffix, start in {"svg": b"<svg", "png": b"\x89PNG", "pdf": b"%PDF"}.items():
         assert {(tmp_path / "figures" / f"{name}.{suffix}").read_bytes()[:4] for name in names} == {start}
-    assert ">0.37<" in (tmp_path / "figures" / "headline.svg").read_text("utf-8")
+    headline = (tmp_path / "figures" / "headline.svg").read_text("utf-8")
+    assert ">0.37<" in headline and ">study seeded, layer 2, target turn_end<" in headline
+
+
+def test_an_export_removes_earlier_figures_and_nothing_else(ladder_only, tmp_path, monkeypatch):
+    monkeypatch.setattr("speaker_lattice.report.vega.render", lambda *_: b"new")
+    (tmp_path / "figures").mkdir()
+    for name in ("headline.pdf", "bridges.svg", "mine.svg"):
+        (tmp_path / "figures" / name).write_bytes(b"old")
+    write_report(ladder_only, "seeded", tmp_path, formats=["svg"])
+    assert [path.name for path in (tmp_path / "figures").iterdir() if path.read_bytes() == b"old"] == [
+        "mine.svg"
+    ]
+
+
+def test_a_value_beyond_the_axis_is_a_triangle(whole_page):
+    def marks(recovery):
+        rows = whole_page.rows("recovery_curves").head(1).with_columns(recovery=recovery)
+        svg = render(whole_page.figures["recovery_curves"]["spec"], rows, "svg").decode()
+        return re.search(r'aria-roledescription="point"[^>]* d="([^"]*)"', svg)[1]
+
+    assert "A" in marks(-1.0) and "A" not in marks(-85.0)  # a circle's path has arcs
 
 
 @pytest.mark.parametrize(
