@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
+from uuid import UUID
 
 import polars as pl
 from prefect import get_run_logger
@@ -89,7 +91,7 @@ class _FlowPage:
         self._logger.info(text)
 
     def started(self, title: str, total: int) -> Callable[[int], None]:
-        artifact = create_progress_artifact(0.0, description=f"{title}: 0 of {total:,}")
+        artifact = cast(UUID, create_progress_artifact(0.0, description=f"{title}: 0 of {total:,}"))
         updated = time.monotonic()
 
         def update(done: int) -> None:

@@ -55,4 +55,4 @@ def run_as_flow(run: Run, name: str, stages: Callable[[], None]) -> None:
         work()
     else:
         start_prefect()
-        flow(work, name=name, flow_run_name=lambda: run.label)()
+        flow(name=name, flow_run_name=lambda: run.label)(work)()
