@@ -18,6 +18,8 @@ if "TEST_PREFECT_API_URL" in os.environ:  # a server left running saves its star
     os.environ["PREFECT_API_URL"] = os.environ["TEST_PREFECT_API_URL"]
 _PREFECT_FOLDER = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 os.environ["PREFECT_HOME"] = _PREFECT_FOLDER.name
+# Its background services cost a third of the tests' time. Tests of task history start their own.
+os.environ["PREFECT__SERVER_WEBSERVER_ONLY"] = "1"
 configure_prefect(Path(_PREFECT_FOLDER.name))
 configure_hub()
 # A background job starts with Ctrl-C ignored, and some tests press it.
@@ -27,7 +29,6 @@ gc.set_threshold(50_000)
 
 # Started first, so that no worker is left alone with one at the end.
 _LONGEST_FILES = (
-    "operations/test_servers.py",
     "services/test_full_study.py",
     "flows/test_cluster.py",
     "flows/test_crashes.py",

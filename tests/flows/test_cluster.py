@@ -48,6 +48,7 @@ def study_with(finished, *settings):
     return load_study(str(finished[0]), overrides=settings)
 
 
+@pytest.mark.slow
 def test_two_workers_give_the_single_process_lake_and_each_loads_its_model_once(
     run, address, finished, tmp_path
 ):

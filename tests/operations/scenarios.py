@@ -103,7 +103,7 @@ def assert_both_complete():
     assert Path("lake/data_docs/index.html").exists() and any(Path("lake/reports").rglob("*.html"))
 
 
-def worker(study, through):
+def worker(study):
     shutil.copy(Path(__file__).parents[2] / "prefect.yaml", ".")
     with started("ui", **QUICK_SCHEDULER) as server:
         assert server.stdout.readline() == f"Prefect's UI: {ADDRESS}\n"
@@ -112,7 +112,7 @@ def worker(study, through):
         assert "access-control-allow-origin" not in stranger.headers
         post("/work_pools/", name="lattice", type="process")  # the command for this calls GitHub
         prefect("deploy", "--all")
-        trigger_and_schedule(study=study, through=through)
+        trigger_and_schedule(study=study)
         CLIENT["PREFECT_WORKER_PREFETCH_SECONDS"] = "20"
         prefect("worker", "start", "--pool", "lattice", "--run-once", "--install-policy", "never")
         assert_both_complete()

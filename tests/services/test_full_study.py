@@ -1,6 +1,5 @@
 """The bundled `full` study, with only its models, size, corpus and endpoints swapped."""
 
-import os
 import re
 import subprocess
 import sys
@@ -8,9 +7,9 @@ from contextlib import ExitStack
 
 import pytest
 import torch
-from prefect import get_client
 
 from speaker_lattice import Lake
+from speaker_lattice.flows.server import start_prefect
 from speaker_lattice.study.files import load_study
 from support.chat_api import Failure, usual_answer
 from support.tiny import CORPUS, tiny_model, tiny_tokenizer
@@ -38,12 +37,11 @@ def save_terse_model(folder, seed, tokenizer):
 
 
 def kill_while_a_batch_is_pending(api, arguments, log):
-    with get_client(sync_client=True) as prefect:  # so that no server is orphaned by the kill
-        environment = os.environ | {"PREFECT_API_URL": str(prefect.api_url)}
+    start_prefect()  # the killed run then needs no server of its own
     script = "import sys; from speaker_lattice.cli.main import main; sys.exit(main())"
     api.holds_batches = True
     with log.open("w") as output:
-        run = subprocess.Popen([sys.executable, "-c", script, *arguments], env=environment, stderr=output)
+        run = subprocess.Popen([sys.executable, "-c", script, *arguments], stderr=output)
         try:
             while not api.polled.wait(0.2):
                 assert run.poll() is None, log.read_text()
@@ -61,10 +59,11 @@ def test_full_is_the_published_design():
     assert (study.fitted_layers, study.fit.targets) == ([14, 18, 19, 26], ["turn_end", "turn_mean"])
 
 
-def test_p12_full_runs_end_to_end_and_a_kill_repeats_no_request(api, tmp_path, lattice):
+@pytest.mark.parametrize("layers", [[19], pytest.param([14, 18, 19, 26], marks=pytest.mark.slow)], ids=str)
+def test_p12_full_runs_end_to_end_and_a_kill_repeats_no_request(api, tmp_path, lattice, layers):
     root = tmp_path / "lake"
     arguments = ["run", "full", "--lake", str(root), "--corpus", str(CORPUS), "--size", str(SIZE)]
-    arguments += ["--set", "judge.poll_seconds=0.05"]
+    arguments += ["--set", "judge.poll_seconds=0.05", "--set", f"fit.layers={layers}"]
     tokenizers = {"base": tiny_tokenizer(template=None, end="<|endoftext|>"), "instruct": tiny_tokenizer()}
     expiries = [Failure("expired")]
     api.answer = lambda body: expiries.pop() if expiries and "sonnet" in body["model"] else usual_answer(body)
@@ -88,8 +87,8 @@ def test_p12_full_runs_end_to_end_and_a_kill_repeats_no_request(api, tmp_path, l
     assert len(api.asked) == SIZE + 3 * judged + 1
     assert sql("select distinct status from turns").rows() == [("kept",)]
     assert sql("select count(*), count(distinct (layer, target_slot)) from pair_digest").row(0) == (
-        (588 + 8) * 8,
-        8,
+        (588 + 8) * 2 * len(layers),
+        2 * len(layers),
     )
     assert sql("select sum(cost_usd) from runs").item() == pytest.approx(
         sql("select sum(cost_usd) from api_replies").item()
