@@ -105,6 +105,10 @@ def _take_database(root: Path) -> Database:
 def one_line_errors() -> Iterator[None]:
     try:
         yield
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # DuckDB's word for Ctrl-C
+            raise KeyboardInterrupt from error
+        raise
     except duckdb.Error as error:
         message = " ".join(str(error).partition("\n\nLINE")[0].split())
         # DuckDB's own guess knows only the names declared so far.

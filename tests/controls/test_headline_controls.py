@@ -171,7 +171,7 @@ def test_the_mean_shift_is_found_on_the_side_where_it_was_planted(read):
 def test_the_summary_and_the_report_name_each_control(lake, capsys):
     show_summary(lake.path, "controls")
     lines = capsys.readouterr().out.splitlines()
-    labels = [line.split()[:6] for line in lines if " framing " in line]
+    labels = [line.split()[:6] for line in lines if line.split()[5:6] == ["framing"] and "[" in line]
     assert len(labels) == len(set(map(tuple, labels))) == 4 * 4 * 2
     assert {label[3] for label in labels} == {"all", "uncapped"}
     page = next(lake.path.glob("reports/*/*.html")).read_text("utf-8")

@@ -98,7 +98,7 @@ FAULTS = {
     "turns_have_one_speaker": (changed("completions", "text || chr(10) || 'User: hi' as text"), "100%"),
     "cells_have_own_vectors": (copied_from_the_assistant("capture"), "same turn_end vector in 100%"),
     "arms_are_valid": (changed("cell_fits", "0.9995 as identity_r2"), "predicts_itself"),
-    "positions_are_verified": ({"planned_rows": "from planned_rows where stage = 'capture'"}, "4 arms"),
+    "positions_are_verified": (changed("arm_screens", "false as position_verified"), "4 arms"),
     "statuses_are_sound": (changed("ladder_fits", "9.0 as ceiling, null as r2_9"), "unreconciled"),
     "lambdas_below_high_edge": (edges(0, 1), "fit.lambdas={low=-2, high=10, count=25}"),
     "lambdas_above_low_edge": (edges(1, 0), "fit.lambdas={low=-5, high=7, count=25}"),

@@ -4,8 +4,10 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 from speaker_lattice import Lake
+from speaker_lattice.sql.lake import one_line_errors
 from support.vllm_mock import is_running
 
 
@@ -26,6 +28,11 @@ def test_a_run_starts_despite_a_damaged_history_and_ctrl_c_ends_it_and_its_serve
         rest = run.stderr.read()
     assert children and not any(is_running(child.pid) for child in children)
     assert (tmp_path / "prefect/damaged-prefect.db").exists()
-    assert run.returncode == 130
+    assert run.returncode == 130, rest
     assert "Traceback" not in rest
     assert Lake(tmp_path).sql("select state from runs").item() == "interrupted"
+
+
+def test_ctrl_c_during_a_query_is_an_interruption_and_no_failure():
+    with pytest.raises(KeyboardInterrupt), one_line_errors():
+        raise RuntimeError("Query interrupted")
