@@ -47,23 +47,8 @@ _PROVENANCE = """select variant, model, layer, framing, arm, target_slot as targ
     order by variant, model, layer, framing, arm, target, basis,
         list_position(['real', 'simulated', 'onpolicy'], provenance), condition"""
 
-_FURTHER_VIEWS = """select name from (
-        select case
-            when battery in ('cell', 'ladder') then null
-            when battery = 'shift' then 'shift_control'
-            when battery = 'deciles' then 'length_deciles'
-            when battery = 'provenance' then if(subset = 'all', 'provenance', 'rule_outs')
-            else battery || '_digest'
-        end as name from units where study = $study
-        union select 'subset_control' from units
-            where study = $study and battery = 'ladder' and subset <> 'all'
-        union select 'bridges' from cells where study = $study and bridge is not null
-        union select 'first_turn_floor' from cells where study = $study and len(floor_readings) > 0
-        union select 'leakage_control' from fit_settings where study = $study
-            having count(distinct source_rows) > 1
-        union select 'equal_rows_control' from fit_settings where study = $study
-            having count(distinct rows) > 1
-    ) where name is not null order by name"""
+# The view of any other battery is its digest.
+_BATTERY_VIEWS = {"shift": "shift_control", "deciles": "length_deciles", "provenance": "provenance"}
 
 _HOW_TO_READ = (
     "Each figure is the median share of the ceiling that a source's map recovers, with its 95% interval. "
@@ -112,15 +97,15 @@ def show_status(root: Path) -> None:
 
 
 def _show_results(lake: Snapshot, study: str) -> None:
-    headline, provenance = (lake.sql(query, {"study": study}) for query in (_HEADLINE, _PROVENANCE))
-    if len(headline):
+    views = _further_views(lake, study)
+    if len(headline := lake.sql(_HEADLINE, {"study": study})):
         has_replicate = bool((headline["relative"] != "").any())
         _show_table("Transfer into assistant_chat", headline if has_replicate else headline.drop("relative"))
         doubt = " A ? marks ceilings whose intervals do not all clear zero."
         is_doubtful = headline["ceiling"].str.contains("?", literal=True).any()
         _paragraph(_HOW_TO_READ + _HOW_TO_READ_REPLICATES * has_replicate + doubt * is_doubtful)
         print()
-    if len(provenance):
+    if "provenance" in views and len(provenance := lake.sql(_PROVENANCE, {"study": study})):
         _show_table("R² of the user's second turn, on the same conversations", provenance)
     elif headline.is_empty():
         _paragraph(
@@ -130,8 +115,28 @@ def _show_results(lake: Snapshot, study: str) -> None:
         print()
     if len(counts := lake.sql(_STATUSES, {"study": study})):
         print_frame(counts.drop(_uniform(counts, "layer", "target", "basis"), *_defaults(counts)))
-    if len(views := lake.sql(_FURTHER_VIEWS, {"study": study})["name"]):
+    if views:
         _paragraph(f"The other batteries are in the views {', '.join(views)}.")
+
+
+def _further_views(lake: Snapshot, study: str) -> list[str]:
+    """Not chosen in SQL, since a query computes every view that it names."""
+    units, cells, settings = (
+        lake.sql(f"from {view} where study = $study", {"study": study})
+        for view in ("units", "cells", "fit_settings")
+    )
+    batteries = set(units["battery"]) - {"cell", "ladder"}
+    on_subsets = set(units.filter(pl.col("subset") != "all")["battery"])
+    has_rows = {
+        "rule_outs": "provenance" in on_subsets,
+        "subset_control": "ladder" in on_subsets,
+        "bridges": cells["bridge"].is_not_null().any(),
+        "first_turn_floor": any(cells["floor_readings"].to_list()),
+        "leakage_control": settings["source_rows"].n_unique() > 1,
+        "equal_rows_control": settings["rows"].n_unique() > 1,
+    }
+    digests = [_BATTERY_VIEWS.get(battery, f"{battery}_digest") for battery in batteries]
+    return sorted([*digests, *filter(has_rows.get, has_rows)])
 
 
 def _show_table(title: str, rows: pl.DataFrame) -> None:

@@ -15,7 +15,7 @@ from .style import in_order
 def _draw_transfer(rows: pl.DataFrame) -> Any:
     x = alt.X("target:N", title=None, scale=alt.Scale(domain=in_order(rows["target"]))).axis(labelAngle=-40)
     layers = squares(rows, x, alt.Y("direction:N", title=None))
-    return panels(*layers, width=alt.Step(38), height=alt.Step(26), columns=1)
+    return panels(*layers, width={"step": 38}, height={"step": 26}, columns=1)
 
 
 BETWEEN_MODELS = Section(

@@ -9,6 +9,8 @@ import polars as pl
 from .findings import BAR
 from .style import SLATE
 
+Spec = dict[str, Any]  # Vega-Lite, or a part of it
+
 ROWS = "rows"
 BETWEEN: dict[str, Any] = {"grid": True, "tickBand": "extent", "zindex": 0}
 # A share of a small ceiling can lie far from any useful axis.
@@ -27,10 +29,21 @@ def tips(rows: pl.DataFrame, *names: str) -> list[Any]:
     ]
 
 
-def panels(*layers: Any, width: Any, height: Any, columns: int = 4) -> Any:
+def faceted(layers: Sequence[Any], facet: Spec, width: Any, height: Any, **layout: int) -> Spec:
+    """A whole Vega-Lite specification. Altair's own `layer` and `facet` would copy every layer many times."""
+    inner = {"top_level": False, "data": None}
+    specs = [layer.to_dict(validate=False, context=inner) for layer in layers]
+    panel = {"layer": specs, "width": width, "height": height}
+    return {"$schema": alt.SCHEMA_URL, "data": {"name": ROWS}, "facet": facet, "spec": panel} | layout
+
+
+def panels(*layers: Any, width: Any, height: Any, columns: int = 4) -> Spec:
     """One panel for each value of the column `panel`, all on the same scales."""
-    layered = alt.layer(*layers, data=alt.NamedData(ROWS)).properties(width=width, height=height)
-    return layered.facet(alt.Facet("panel:N", title=None), columns=columns)
+    return faceted(layers, heading("panel"), width, height, columns=columns)
+
+
+def heading(field: str) -> Spec:
+    return {"field": field, "type": "nominal", "title": None}
 
 
 def wide(rows: pl.DataFrame) -> int:
@@ -59,7 +72,7 @@ def edge_shape(domain: Sequence[float], *fields: str) -> Any:
         alt.value("triangle-down")
     )
     above = shapes.when(" || ".join(f"datum.{name} > {high}" for name in fields))
-    return above.then(alt.value("triangle-up")).otherwise(alt.value("circle"))
+    return above.then(alt.value("triangle-up")).otherwise(alt.ShapeValue("circle"))
 
 
 def if_doubtful(value: Any, otherwise: Any) -> Any:

@@ -79,5 +79,5 @@ def _fill(source: Source, outline: Outline, exhibit: Exhibit) -> Filled:
     if not filled or exhibit.draw is None:
         return Filled(exhibit, filled)
     with debug_mode(False):  # validating each piece of a chart costs more than all the queries
-        spec = exhibit.draw(rows).to_dict(validate=False)
+        spec = exhibit.draw(rows)
     return Filled(exhibit, filled, spec | {"config": THEME})

@@ -52,14 +52,14 @@ def _draw_depth(rows: pl.DataFrame) -> Any:
         color=colours("change", palette, rows["change"]),
     )
     dots = base.encode(
-        opacity=if_doubtful(0.28, alt.value(1)),
+        opacity=if_doubtful(0.28, alt.OpacityValue(1)),
         tooltip=tips(rows, "change", "depth", "recovery", "recovery_low", "recovery_high", "ceiling"),
     )
     return panels(
         bar_line("y"),
         base.mark_line(strokeWidth=1, opacity=0.4),
         dots.mark_rule(strokeWidth=1.5).encode(
-            y=alt.Y("recovery_low:Q", title=title, scale=scale), y2="recovery_high:Q"
+            y=alt.Y("recovery_low:Q", title=title, scale=scale), y2=alt.Y2("recovery_high:Q")
         ),
         dots.mark_circle(size=36),
         width=QUARTER_WIDTH,

@@ -24,7 +24,7 @@ class Exhibit:
     """A figure, or without `draw` a table.
 
     `query` gives the rows of every reading, and the page shows those whose key columns match the chosen one.
-    `draw` sees them all, to settle orders and legends, and returns an Altair chart without data.
+    `draw` sees them all, to settle orders and legends, and returns a Vega-Lite specification with no data.
     """
 
     name: str

@@ -86,10 +86,10 @@ def tallies(rows: pl.DataFrame, by: str, order: Sequence[str], outcomes: Mapping
         x=alt.X("pairs:Q", axis=alt.Axis(tickMinStep=1, format=",d")),
         y=alt.Y(f"{by}:N", title=None, scale=alt.Scale(domain=[name for name in order if name in rows[by]])),
         color=colours("outcome", outcomes, rows["outcome"], columns=4),
-        order="place:Q",
+        order=alt.Order("place:Q"),
         tooltip=tips(rows, by, "outcome", "pairs"),
     )
-    return panels(bars, width=wide(rows), height=alt.Step(22), columns=2)
+    return panels(bars, width=wide(rows), height={"step": 22}, columns=2)
 
 
 def count_grid(
@@ -110,13 +110,13 @@ def count_grid(
     agrees = alt.when(f"datum.{x[0]} == datum.{y[0]}")
     return panels(
         cell.mark_rect(stroke="white").encode(
-            color=agrees.then(alt.value(BLUE)).otherwise(alt.value(PALE_BLUE))
+            color=agrees.then(alt.value(BLUE)).otherwise(alt.ColorValue(PALE_BLUE))
         ),
         cell.mark_text().encode(
-            text="pairs:Q", color=agrees.then(alt.value("white")).otherwise(alt.value(INK))
+            text=alt.Text("pairs:Q"), color=agrees.then(alt.value("white")).otherwise(alt.ColorValue(INK))
         ),
-        width=alt.Step(step),
-        height=alt.Step(step),
+        width={"step": step},
+        height={"step": step},
     )
 
 
@@ -138,11 +138,13 @@ def intervals(
     )
     drawn = placed.encode(
         color=colours("series", palette, shown),
-        opacity=if_doubtful(0.28, alt.value(1)),
+        opacity=if_doubtful(0.28, alt.OpacityValue(1)),
         tooltip=tips(rows, y, "series", "value", "low", "high", *tooltips),
     )
     return [
-        drawn.mark_rule(strokeWidth=2).encode(x=alt.X("low:Q", title=title, scale=scale), x2="high:Q"),
+        drawn.mark_rule(strokeWidth=2).encode(
+            x=alt.X("low:Q", title=title, scale=scale), x2=alt.X2("high:Q")
+        ),
         drawn.mark_circle(size=56).encode(x=alt.X("value:Q", title=title, scale=scale)),
         placed,
     ]

@@ -69,7 +69,7 @@ def _draw_ceilings(rows: pl.DataFrame) -> Any:
         points,
         cross.encode(tooltip=tips(rows, "condition", "series", "value", *details)),
         invalid.mark_text(align="left", dx=8, color=VERMILION, fontSize=10).encode(
-            x=alt.X("end:Q", title=title), text="word:N"
+            x=alt.X("end:Q", title=title), text=alt.Text("word:N")
         ),
         width=wide(rows),
         height=band(15 * max(2, len(palette))),

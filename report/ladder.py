@@ -5,7 +5,7 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from .charts import BETWEEN, RECOVERY, ROWS, mark, panels, tips
+from .charts import BETWEEN, RECOVERY, faceted, heading, mark, panels, tips
 from .exhibit import DOUBTFUL, KEY, PAIR, PANEL, WITHIN_MODEL, Exhibit, Section, ran
 from .forms import against, curves, tallies
 from .style import (
@@ -60,14 +60,14 @@ def squares(rows: pl.DataFrame, x: Any, y: Any) -> list[Any]:
             color=colours("outcome", _OUTCOMES, rows["outcome"], columns=4, symbolStrokeColor=PALE_GREY)
         ),
         square.mark_text().encode(
-            text="sign:N", color=is_dark.then(alt.value("white")).otherwise(alt.value(INK))
+            text=alt.Text("sign:N"), color=is_dark.then(alt.value("white")).otherwise(alt.ColorValue(INK))
         ),
     ]
 
 
 def _draw_heat_map(rows: pl.DataFrame) -> Any:
     conditions = in_order([*rows["source"], *rows["target"]])
-    scale, step = alt.Scale(domain=conditions), alt.Step(max(19, min(52, 400 // len(conditions))))
+    scale, step = alt.Scale(domain=conditions), {"step": max(19, min(52, 400 // len(conditions)))}
     x = alt.X("target:N", title="target: whose turns are predicted", scale=scale)
     y = alt.Y("source:N", title="source: whose map is used", scale=scale)
     layers = squares(rows, x.axis(labelAngle=-55, **BETWEEN), y.axis(**BETWEEN))
@@ -78,12 +78,8 @@ def _draw_curves(rows: pl.DataFrame) -> Any:
     colour = colours("arm", series(rows["arm"], "context arm", "prefix arm"))
     drawn = curves(rows, alt.X("ladder_rung:O", title="rung"), colour, "pair_class", "arm", "ladder_rung")
     width = min(240, 810 // rows["pair_class"].n_unique())
-    layers = alt.layer(*drawn, data=alt.NamedData(ROWS))
-    return layers.properties(width=width, height=180).facet(
-        row=alt.Row("model:N", title=None),
-        column=alt.Column("pair_class:N", title=None, sort=list(PAIR_CLASSES)),
-        spacing=14,
-    )
+    grid = {"row": heading("model"), "column": heading("pair_class") | {"sort": list(PAIR_CLASSES)}}
+    return faceted(drawn, grid, width, 180, spacing=14)
 
 
 LADDER = Section(

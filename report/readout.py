@@ -31,7 +31,7 @@ def _draw_calibration(rows: pl.DataFrame) -> Any:
     return panels(
         bar_line("x", 0.5),
         placed.mark_bar().encode(color=colours("inverse", _INVERSES)),
-        counts.mark_text(align="left", dx=5, color=SLATE).encode(text="count:N"),
+        counts.mark_text(align="left", dx=5, color=SLATE).encode(text=alt.Text("count:N")),
         width=wide(rows),
         height=band(56),
         columns=2,

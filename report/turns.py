@@ -38,11 +38,11 @@ def _draw_yields(rows: pl.DataFrame) -> Any:
         x=alt.X("share:Q", title=title, scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(format="%")),
         y=y,
         color=colours("outcome", _FATES, [name for name in _FATES if rows[name].sum()]),
-        order="place:Q",
+        order=alt.Order("place:Q"),
         tooltip=tips(rows, "condition", "judge", *_FATES, "refusals", "capped_share", "median_turn_tokens"),
     )
     floor = mark().mark_rule(color=INK, strokeDash=[4, 3]).encode(x=alt.X("max(yield_floor):Q", title=title))
-    return panels(bars, floor, width=wide(rows), height=alt.Step(18), columns=2)
+    return panels(bars, floor, width=wide(rows), height={"step": 18}, columns=2)
 
 
 TURNS = Section(

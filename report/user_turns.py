@@ -37,7 +37,7 @@ def _draw_deciles(rows: pl.DataFrame) -> Any:
         color=colours("identity", series(rows["identity"], "user_real", "user_simulated", "user_onpolicy")),
     )
     spread = base.mark_area(opacity=0.14).encode(
-        y=alt.Y("r2_low:Q", title=title, scale=scale), y2="r2_high:Q"
+        y=alt.Y("r2_low:Q", title=title, scale=scale), y2=alt.Y2("r2_high:Q")
     )
     line = base.mark_line(point=alt.OverlayMarkDef(size=24), strokeWidth=1.75).encode(
         y=alt.Y("r2:Q", title=title, scale=scale),
