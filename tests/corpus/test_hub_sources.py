@@ -112,6 +112,15 @@ def test_a_mistake_is_refused_when_reading(hub, source, message):
         draw(source)
 
 
+def test_a_failure_in_xet_storage_is_one_line(hub, monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("CAS service error\nmore")
+
+    monkeypatch.setattr("huggingface_hub.HfApi.hf_hub_download", fail)
+    with pytest.raises(LatticeError, match=r"could not be fetched \(CAS service error\)"):
+        draw(f"hf:{WILDCHAT}")
+
+
 def test_an_outage_is_one_line_and_a_pinned_source_needs_no_server(hub):
     hub.down = True
     with pytest.raises(LatticeError, match=r"\A[^\n]*could not be fetched[^\n]*\Z"):

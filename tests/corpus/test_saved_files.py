@@ -46,6 +46,10 @@ HARMLESS = {
     "title.csv": 'My "chats", 2024\n\n' + CSV + ",,\n\n",
     "case.csv": delimited([("Notes", "U2", " A1", "U1"), *(("x", *turns[::-1]) for turns in TURNS)]),
     "joined.csv": delimited([HEADER, TURNS[0], HEADER, *TURNS[1:]]),
+    "joined_with_ids.tsv": "".join(
+        delimited([("Conversation ID", *HEADER), (number, *turns)], "\t")
+        for number, turns in enumerate(TURNS)
+    ),
     "padded.csv": "u1, a1, u2\n"
     + "".join(", ".join('"' + turn.replace('"', '""') + '"' for turn in turns) + "\n" for turns in TURNS),
 }
@@ -78,6 +82,8 @@ BROKEN_LINES = {
     "not an object": "17",
     "no conversation in its fields ('question')": '{"question": "Why?"}',
     "has no role": '{"messages": [{"content": "Hello"}]}',
+    "no field for its text": '{"messages": [{"role": "user", "parts": ["Hello"]}]}',
+    "not lists of one length": '{"messages": {"role": ["user"], "content": []}}',
     "the role 'agent' is not known": '{"messages": [{"role": "agent"}]}',
     "lone surrogate \\ud83e": json.dumps(chat(["a", "cut \ud83e", "c"])),
     "too many digits": '{"id": ' + "9" * 5000 + "}",

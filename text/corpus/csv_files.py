@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...errors import LatticeError
 from .conversation import Record, UnreadableRow
-from .fields import FIELDS, TURN_COLUMNS, field_name
+from .fields import TURN_COLUMNS, field_name, repeated_field
 from .lines import MAX_LINE_CHARACTERS, read_lines
 
 DELIMITERS = ",;\t|"
@@ -48,8 +48,8 @@ def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, bool, list
             names = [field_name(cell) for cell in cells]
             if not set(TURN_COLUMNS) <= set(names):
                 continue
-            if repeated := [name for name in names if name in FIELDS and names.count(name) > 1]:
-                raise LatticeError(f"{path}, line {number}: two columns are named {repeated[0]}. Rename one.")
+            if name := repeated_field(names):
+                raise LatticeError(f"{path}, line {number}: two columns are named {name}. Rename one.")
             padded = line.count(f"{delimiter} ") == line.count(delimiter)
             return number, delimiter, padded, names
     raise LatticeError(
@@ -59,9 +59,7 @@ def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, bool, list
 
 
 def _repeats(header: list[str], cells: list[str]) -> bool:
-    return all(
-        name == cell.lstrip("\ufeff").strip().lower() for name, cell in zip(header, cells, strict=False)
-    )
+    return all(name == field_name(cell.lstrip("\ufeff")) for name, cell in zip(header, cells, strict=False))
 
 
 def _by_column(header: list[str], cells: list[str]) -> dict[str, str] | UnreadableRow:

@@ -1,5 +1,6 @@
 """The field names that corpora use, and tolerant access to them."""
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
@@ -15,20 +16,16 @@ IDS = ("id", "conversation_id", "conversation_hash", "message_tree_id", "message
 LANGUAGES = ("language", "lang")
 FLAGS = ("toxic", "flagged", "deleted")
 
-FIELDS = frozenset(
-    (
-        *TURN_COLUMNS,
-        *MESSAGE_LISTS,
-        *TRANSCRIPTS,
-        *ROLES,
-        *CONTENTS,
-        *IDS,
-        *LANGUAGES,
-        *FLAGS,
-        *("corpus", "type", "openai_moderation"),
-        *("prompt", "replies", "parent_id"),
-        *("instruction", "input", "output", "history"),
-    )
+# Every layout has one of these at the top of a row.
+TEXT_FIELDS = frozenset((*TURN_COLUMNS, *MESSAGE_LISTS, *TRANSCRIPTS, *CONTENTS, "prompt", "instruction"))
+FIELDS = TEXT_FIELDS.union(
+    ROLES,
+    IDS,
+    LANGUAGES,
+    FLAGS,
+    ("corpus", "type", "openai_moderation"),
+    ("replies", "parent_id"),
+    ("input", "output", "history"),
 )
 _TRUE = ("true", "yes", "1", "1.0")  # a data frame writes the last where its column has gaps
 
@@ -38,6 +35,12 @@ def field_name(key: str) -> str:
 
 
 _cached_field_name = lru_cache(maxsize=1024)(field_name)
+
+
+def repeated_field(columns: Iterable[str]) -> str | None:
+    """A field that two of these columns stand for, so that one would silently hide the other."""
+    uses = Counter(map(field_name, columns))
+    return next((name for name, count in uses.items() if count > 1 and name in FIELDS), None)
 
 
 def fields_of(value: Any, what: str) -> dict[str, Any]:

@@ -64,10 +64,9 @@ class HubDataset:
 
     @contextmanager
     def _explained_errors(self) -> Iterator[None]:
+        from httpx2 import HTTPError
         from huggingface_hub import errors
 
-        # Taken from the client, whose HTTP library differs between versions.
-        network_error = errors.HTTPError  # pyright: ignore[reportPrivateImportUsage]
         page = f"https://huggingface.co/datasets/{self.name}"
         try:
             yield
@@ -85,7 +84,7 @@ class HubDataset:
             raise LatticeError(
                 f"{self}: no such revision. Choose a branch, tag or commit of {page}."
             ) from None
-        except (network_error, errors.XetDownloadError, OSError) as error:
+        except (HTTPError, OSError, RuntimeError) as error:  # Xet storage fails with the last
             cause = (str(error).strip() or type(error).__name__).splitlines()[0]
             raise LatticeError(
                 f"{self}: could not be fetched ({cause}). Check the network and the disk, then run again."

@@ -110,6 +110,11 @@ def _from_list(listed: Any) -> Iterable[Message]:
             listed = json.loads(listed)
         except (ValueError, RecursionError):
             raise UnreadableRow("the messages are text, not a list") from None
+    if isinstance(listed, dict) and all(isinstance(values, list) for values in listed.values()):
+        # The `datasets` library stores a sequence of messages as one list for each field.
+        if len({len(values) for values in listed.values()}) != 1:
+            raise UnreadableRow("the messages' fields are not lists of one length")
+        listed = [dict(zip(listed, values, strict=True)) for values in zip(*listed.values(), strict=True)]
     if not isinstance(listed, list):
         raise UnreadableRow("the messages are not a list")
     return map(read_message, listed)

@@ -34,7 +34,11 @@ def read_message(value: Any) -> Message:
     role = first_of(fields, ROLES)
     if not isinstance(role, str):
         raise UnreadableRow("a message has no role; give it `role` or `from`")
-    return role_named(role), first_of(fields, CONTENTS)
+    role = role_named(role)
+    # Only an assistant's call of a tool has reason to leave the field out.
+    if role == "user" and fields.keys().isdisjoint(CONTENTS):
+        raise UnreadableRow("a message has no field for its text; give it `content`, `value` or `text`")
+    return role, first_of(fields, CONTENTS)
 
 
 def opening_turns(messages: Iterable[Message]) -> tuple[Turns, str | None]:
