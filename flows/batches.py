@@ -22,6 +22,8 @@ from .run import Run
 _CLOCK_ERROR = timedelta(hours=1)
 _RESULTS_ARE_KEPT = timedelta(days=29)
 _FAILED_POLLS = 10
+# Only these say that no batch was made. After any other failure, `collect` looks for it.
+_NOT_TAKEN = {*range(400, 500), 529} - {408, 499}
 _LOOKS_FOR_A_LOST_BATCH = 30  # a large one may be slow to appear, and sending it again would pay twice
 
 
@@ -42,8 +44,7 @@ class Batches:
                 batch_id = self._client.submit(batch)
             except RequestFailed as failed:
                 self._ledger.note_failure(failed.reply)
-                # Only these say that no batch was made. After any other failure, `collect` looks for it.
-                if failed.status and (failed.status < 500 or failed.status == 529) and failed.status != 408:
+                if failed.status in _NOT_TAKEN:
                     self._commit(submission, "abandoned")
                 return
             self._commit(submission, "submitted", batch_id=batch_id)

@@ -22,6 +22,10 @@ _ABOUT_THE_REQUEST = re.compile(
 )
 # Anthropic reports an empty account as a bad request.
 _ABOUT_THE_ACCOUNT = re.compile(r"(?i)credit balance|usage limit|billing")
+# Codes that Anthropic and OpenAI send with a 400 or a 429, where the account is at fault and not the request.
+_ACCOUNT_CODES = re.compile(
+    r"spend_limit_reached|insufficient_quota|organization_on_hold|inference_geo_required|cmek_key_disabled"
+)
 _HOPELESS_SERVER_ERRORS = 3
 
 
@@ -129,7 +133,8 @@ class Service:
         return digest(self.fingerprint, prompt.system, prompt.message, prompt.schema)
 
     def most_cost(self, prompt: Prompt) -> float:
-        return self.settings.cost(prompt.most_tokens, self.settings.max_tokens, self.settings.uses_batches)
+        settings = self.settings
+        return settings.cost(prompt.most_tokens, settings.longest_answer, settings.uses_batches)
 
     def is_hopeless(self, reply: Reply) -> bool:
         return reply.outcome == "rejected" or (reply.outcome == "invalid" and self.settings.give_up)
@@ -141,20 +146,27 @@ class Service:
             return errors[-1]
         return next(filter(self.is_hopeless, replies), None)
 
-    def failure(self, status: int | None, message: str) -> Reply:
+    def failure(self, status: int | None, message: str, code: str = "") -> Reply:
         """The reply for an HTTP status, or for no response. Some servers repeat the key in their message."""
         detail = " ".join((message.replace(self.key, "[key]") if self.key else message).split())[:300]
+        is_account = _ACCOUNT_CODES.search(code) or (status == 400 and _ABOUT_THE_ACCOUNT.search(message))
         if status is None:
             outcome = "unreachable"
-        elif status in (401, 402, 403, 404) or (status == 400 and _ABOUT_THE_ACCOUNT.search(message)):
+        elif status in (401, 402, 403, 404) or is_account:
             outcome = "denied"
         elif status in (429, 503, 529):
             outcome = "rate_limited" if status == 429 else "overloaded"
-        elif status >= 500 or status in (408, 409):
+        elif status >= 500 or status in (408, 409, 499):
             outcome = "server_error"
         else:
             outcome = "rejected" if status == 413 or _ABOUT_THE_REQUEST.search(message) else "invalid"
         return Reply(outcome, detail=storable(detail))
+
+    def failure_from(self, error: Exception) -> Reply:
+        """For what either SDK raises."""
+        message = stated_cause(getattr(error, "body", None)) or str(error) or type(error).__name__
+        code = getattr(error, "error_code", None) or getattr(error, "code", None)
+        return self.failure(getattr(error, "status_code", None), message, str(code or ""))
 
     def refuse(self, reply: Reply) -> LatticeError:
         """The error for a failure that the run cannot get past."""
@@ -176,9 +188,8 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def error_message(error: Exception) -> str:
-    """The server's own words, where an SDK's error has them."""
-    body = getattr(error, "body", None)
+def stated_cause(body: Any) -> str:
+    """The server's own words in the body of an error; empty if it has none."""
     while isinstance(body, dict):
         body = body.get("error") or body.get("message") or body.get("detail")
-    return body if isinstance(body, str) and body else str(error) or type(error).__name__
+    return str(body or "")

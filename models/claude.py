@@ -9,11 +9,11 @@ from typing import Any
 
 import anthropic
 import httpx2
-from anthropic.types import Message
+from anthropic.types import Message, ModelInfo
 from anthropic.types.messages import MessageBatchResult
 
 from ..errors import LatticeError
-from .chat import Prompt, Reply, RequestFailed, Service, error_message, storable
+from .chat import Prompt, Reply, RequestFailed, Service, storable
 
 MOST_BATCH_REQUESTS = 100_000
 MOST_BATCH_BYTES = 240_000_000  # the API's limit is 256 MB
@@ -51,6 +51,8 @@ class ClaudeClient:
             if failed.status == 404:
                 raise LatticeError(f"{role}.model: the API has no model {name!r}; check its name.") from None
             raise self._service.refuse(failed.reply) from None
+        if not isinstance(model, ModelInfo):  # the SDK hands a web page on as text
+            raise LatticeError(f"{role}.url: that address does not answer as Anthropic's API; correct it.")
         if model.lifecycle == "retired":
             raise LatticeError(f"{role}.model: {name} is retired; choose a newer model.")
         if model.max_tokens and self._settings.max_tokens > model.max_tokens:
@@ -144,8 +146,8 @@ class ClaudeClient:
         try:
             yield
         except (anthropic.APIError, httpx2.HTTPError, json.JSONDecodeError) as error:
-            status = getattr(error, "status_code", None)
-            raise RequestFailed(self._service.failure(status, error_message(error)), status) from None
+            reply = self._service.failure_from(error)
+            raise RequestFailed(reply, getattr(error, "status_code", None)) from None
 
 
 def _answer(message: Message) -> Reply:

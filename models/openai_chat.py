@@ -7,7 +7,7 @@ import openai
 
 from ..errors import LatticeError
 from ..study.section import suggestion
-from .chat import Prompt, Reply, Service, error_message, storable
+from .chat import Prompt, Reply, Service, storable
 
 _STOPS = {"length": "length", "content_filter": "refusal"}
 _BROKEN_OFF = ("abort", "error")  # these come with status 200, and with part of a text
@@ -26,7 +26,7 @@ class OpenAIClient:
         try:
             served = [model.id for model in self._api.models.list()]
         except openai.APIError as error:
-            raise self._service.refuse(self._failure(error)) from None
+            raise self._service.refuse(self._service.failure_from(error)) from None
         except (AttributeError, TypeError, ValueError):
             raise LatticeError(f"{role}.url: no list of models there; it usually ends in /v1.") from None
         # A server that loads models on demand lists none.
@@ -50,7 +50,7 @@ class OpenAIClient:
                 extra_body=fields | self._settings.extra,
             )
         except (openai.APIError, json.JSONDecodeError) as error:
-            return self._failure(error)
+            return self._service.failure_from(error)
         if not getattr(response, "choices", None) or response.choices[0].message is None:
             return Reply("server_error", detail="the response holds no choice")
         choice, usage = response.choices[0], response.usage
@@ -58,12 +58,7 @@ class OpenAIClient:
             return Reply("server_error", detail=f"the server broke off its answer ({choice.finish_reason})")
         outcome = "refusal" if choice.message.refusal else _STOPS.get(choice.finish_reason, "finished")
         text = storable(choice.message.content or choice.message.refusal or "")
-        if usage is None or None in (
-            usage.prompt_tokens,
-            usage.completion_tokens,
-        ):  # the cap must hold all the same
-            return Reply(outcome, text, None, round(prompt.likely_tokens), self._settings.max_tokens)
+        if usage is None or None in (usage.prompt_tokens, usage.completion_tokens):
+            # The cap must hold all the same.
+            return Reply(outcome, text, None, round(prompt.likely_tokens), self._settings.longest_answer)
         return Reply(outcome, text, None, usage.prompt_tokens, usage.completion_tokens)
-
-    def _failure(self, error: Exception) -> Reply:
-        return self._service.failure(getattr(error, "status_code", None), error_message(error))

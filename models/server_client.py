@@ -12,6 +12,7 @@ import httpx2
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_exponential, wait_random
 
 from ..errors import LatticeError
+from .chat import stated_cause
 
 Json = dict[str, Any]
 
@@ -98,12 +99,10 @@ class ServerClient:
 
     def _reason(self, response: httpx2.Response) -> str:
         try:
-            reason = response.json()
-            for field in ("error", "message", "detail"):
-                reason = reason.get(field, reason) if isinstance(reason, dict) else reason
+            reason = stated_cause(response.json()) or response.text
         except ValueError:
             reason = response.reason_phrase
-        line = " ".join(str(reason).split())
+        line = " ".join(reason.split())
         return (line.replace(self._key, "...") if self._key else line)[:200]
 
 

@@ -89,6 +89,12 @@ class ServiceSettings(Section):
     def uses_batches(self) -> bool:
         return self.batches and self.backend == "claude"
 
+    @property
+    def longest_answer(self) -> int:
+        """In tokens. OpenAI's newer field is sent in place of `max_tokens`."""
+        given = self.extra.get("max_completion_tokens")
+        return given if isinstance(given, int) else self.max_tokens
+
     def cost(self, input_tokens: float, output_tokens: float, batched: bool) -> float:
         listed = _CLAUDE_PRICES.get(self.model or "") if self.backend == "claude" else None
         price = self.price or listed or Price(input=0, output=0)

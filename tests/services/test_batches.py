@@ -57,7 +57,7 @@ def test_a_stop_around_the_sending_pays_once(api, judge, stop_at, was_sent):
     assert set(api.times_asked().values()) == {1} and len(api.batches) == 2
 
 
-@pytest.mark.parametrize("fate", ["lost", Failure(429), Failure(500)])
+@pytest.mark.parametrize("fate", ["lost", "cut", Failure(429), Failure(500)])
 def test_a_failed_creation_makes_one_batch_in_the_end(api, judge, fate):
     api.creations = [fate]
     assert scores(judge(TURNS, batches=True, retries=3)) == EXPECTED

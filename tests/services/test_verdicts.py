@@ -97,6 +97,34 @@ def test_an_empty_account_stops_a_run_even_with_give_up(api, judge):
     assert judge(["a"], give_up=True)["a"][0].score == 70
 
 
+@pytest.mark.parametrize(
+    ("status", "code", "route"),
+    [
+        (400, "organization_on_hold", {}),
+        (429, "enforced_spend_limit_reached", {}),
+        (429, "insufficient_quota", OPENAI),
+    ],
+)
+def test_an_error_code_about_the_account_stops_the_run_at_once(api, judge, status, code, route):
+    api.answer = lambda _: Failure(status, code=code)
+    with pytest.raises(LatticeError, match="denied"):
+        judge(["a"], give_up=True, **route)
+    assert len(api.asked) == 1
+
+
+def test_the_cap_allows_for_an_answer_of_max_completion_tokens(api, judge):
+    longer = {"extra": {"max_completion_tokens": 2000}, "price": {"input": 0, "output": 1000}}
+    with pytest.raises(CapReached):
+        judge(["a"], cap=1, **OPENAI, **longer)
+    assert not api.asked
+
+
+def test_a_web_page_at_claudes_address_is_one_line(api, judge, monkeypatch):
+    monkeypatch.setattr("support.chat_api._model", lambda _: "<html>Sign in</html>")
+    with pytest.raises(LatticeError, match=r"judge\.url"):
+        judge(["a"])
+
+
 def test_ctrl_c_keeps_the_answers_received_and_in_flight(api, judge):
     def interrupt_the_fifth(body):
         if len(api.asked) == 5:

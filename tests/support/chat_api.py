@@ -19,6 +19,7 @@ _ERROR_TYPES = {
     402: "billing_error",
     404: "not_found_error",
     429: "rate_limit_error",
+    499: "api_error",
     500: "api_error",
     529: "overloaded_error",
 }
@@ -35,6 +36,7 @@ class Answer:
 class Failure:
     status: int | str  # or, in a batch, expired or canceled
     message: str = "it failed"
+    code: str | None = None
 
 
 def score(value):
@@ -60,7 +62,7 @@ class ChatAPI:
     keys: set = field(default_factory=set)
     batches: dict = field(default_factory=dict)
     holds_batches: bool = False
-    # What happens to the next creations of a batch: a Failure, or "lost" to make it and hang up.
+    # What happens to the next creations of a batch: a Failure; or it is made, and then "lost" or "cut" (499).
     creations: list = field(default_factory=list)
     polled: threading.Event = field(default_factory=threading.Event)  # a held batch was asked after
 
@@ -96,7 +98,10 @@ class ChatAPI:
 
 
 def _error(failure):
-    return {"type": "error", "error": {"type": _ERROR_TYPES[failure.status], "message": failure.message}}
+    # Where OpenAI and Anthropic each put it.
+    code = {"code": failure.code, "details": {"error_code": failure.code}} if failure.code else {}
+    error = {"type": _ERROR_TYPES[failure.status], "message": failure.message} | code
+    return {"type": "error", "error": error}
 
 
 def _message(answer):
@@ -175,6 +180,8 @@ class _Handler(BaseHTTPRequestHandler):
             if isinstance(fate, Failure):
                 return self._fail(fate)
             name = api.add_batch(body["requests"])
+            if fate == "cut":
+                return self._fail(Failure(499))
             return None if fate == "lost" else self._send(api.describe(name))
         api.asked.append(body)
         if isinstance(answer := api.answer(body), Failure):
