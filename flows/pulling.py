@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,6 +18,7 @@ from ..storage.plan_tables import RUNS
 from ..storage.repository import Repository
 from ..storage.writer import open_writer
 from .progress import progress, say
+from .scratch import scratch_folder
 from .transfer import Transfer
 
 _DOWNLOADS_AT_ONCE = 8
@@ -46,11 +46,11 @@ def pull_study(root: Path, name: str, revision: str | None) -> Transfer:
     head = repository.look(revision)
     if MANIFEST not in head.files:
         raise LatticeError(f"{name} has no {MANIFEST}: name a repository that `lattice push` has filled.")
-    with open_writer(root) as writer, TemporaryDirectory(prefix=".pull-", dir=root) as temporary:
-        manifest = Manifest.read(repository.download(MANIFEST, head.commit, Path(temporary)), name)
+    with open_writer(root) as writer, scratch_folder(writer) as folder:
+        manifest = Manifest.read(repository.download(MANIFEST, head.commit, folder), name)
         for file in sorted(manifest.files.keys() - head.files):
             raise LatticeError(f"{name} lacks {file}: push it again, or pull another --revision.")
-        source = _Source(repository, head.commit, manifest, Path(temporary))
+        source = _Source(repository, head.commit, manifest, folder)
         tables = _fetch_tables(root, source)
         started = _latest_start(tables, name)
         _fetch_shards(root, source)

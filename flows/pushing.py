@@ -2,7 +2,6 @@
 
 from collections import Counter
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..errors import LatticeError
@@ -16,6 +15,7 @@ from ..storage.repository import Repository, Revision
 from ..storage.shards import check_shard
 from ..storage.writer import open_writer
 from .progress import progress, say
+from .scratch import scratch_folder
 from .transfer import Transfer
 
 _SHARDS_PER_COMMIT = 96  # the Hub advises under 100, and takes 128 commits an hour
@@ -43,8 +43,8 @@ def push_study(root: Path, name: str, study: str | None, *, with_text: bool, pub
     repository = Repository(name)
     check_lake(root)
     # The lock keeps the tables in step with each other while they are read.
-    with open_writer(root) as writer, TemporaryDirectory(prefix=".push-", dir=root) as temporary:
-        folder, run = Path(temporary), _latest_run(root, study)
+    with open_writer(root) as writer, scratch_folder(writer) as folder:
+        run = _latest_run(root, study)
         if with_text and run["run_id"].startswith(TEXTLESS_RUN):
             raise LatticeError(f"{run['study']} was pulled without its text: leave out --with-text.")
         head, previous = _open(repository, run, folder, public)

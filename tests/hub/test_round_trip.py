@@ -143,8 +143,9 @@ def test_shared_rows_and_shards_move_once(source, hub, succeed):
 
     damaged = next((source / "activations").iterdir())
     damaged.write_bytes(b"")
+    (source / ".transfer/left by a killed pull").mkdir(parents=True)
     succeed("pull", source, REPO)
-    assert counts(source) == before
+    assert counts(source) == before and not (source / ".transfer").exists()
     assert [name for name in hub.downloads if name.endswith(".safetensors")] == [
         f"activations/{damaged.name}"
     ]
