@@ -9,7 +9,7 @@ from typing import Any
 
 from ..hashing import digest
 from ..storage.folder import write_whole
-from .suite import great_expectations
+from .suite import column_of, great_expectations
 from .validation import Outcome, Validation
 
 FOLDER = "data_docs"
@@ -61,11 +61,11 @@ def _sections(validation: Validation) -> list[Any]:
     overview, *rest = ValidationResultsPageRenderer().render(validation.suite).sections
     _, statistics, *_ = overview.content_blocks  # the others link to pages of a site with a suite store
     overview.content_blocks = [statistics]
-    by_check = {section.section_name: section for section in rest}
+    by_column = {section.section_name: section for section in rest}
     sections = [overview]
     for outcome in _by_severity(validation):
         # A failure that stands from an earlier check is not in this suite.
-        section = by_check.get(outcome.expectation) or RenderedSectionContent(content_blocks=[])
+        section = by_column.get(column_of(outcome.expectation)) or RenderedSectionContent(content_blocks=[])
         sections.append(section)
         section.content_blocks = [_heading(outcome), *section.content_blocks[1:]]
         if outcome.passed:

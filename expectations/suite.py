@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from ..hashing import digest
 from .check import Check
 
 
@@ -19,18 +20,23 @@ def great_expectations() -> ModuleType:
     return great_expectations
 
 
+def column_of(check_name: str) -> str:
+    """Great Expectations finds a column whatever its case, so it would take the rule `a` for the rule `A`."""
+    return digest(check_name)
+
+
 def run_suite(name: str, checks: Sequence[Check], values: Mapping[str, pl.Series]) -> Any:
     """Great Expectations' result. The largest of no values is undefined, which fails."""
     gx, columns, expectations = great_expectations(), [], []
     for check in checks:
-        column = values[check.name].cast(pl.Float64).drop_nulls().drop_nans()
-        if check.may_be_empty and column.is_empty():
-            column = pl.Series([0.0])
-        columns.append(column.to_frame(check.name))
+        column, defined = column_of(check.name), values[check.name].cast(pl.Float64).drop_nulls().drop_nans()
+        if check.may_be_empty and defined.is_empty():
+            defined = pl.Series([0.0])
+        columns.append(defined.to_frame(column))
         severity = "critical" if check.blocking else "warning"
         expectations.append(
             gx.expectations.ExpectColumnMaxToBeBetween(
-                column=check.name, max_value=check.at_most, severity=severity, description=check.expects
+                column=column, max_value=check.at_most, severity=severity, description=check.expects
             )
         )
     frame = pl.concat(columns, how="diagonal").to_pandas()  # NULL in the rows of the other checks

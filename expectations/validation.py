@@ -11,7 +11,7 @@ import polars as pl
 from ..sql.lake import Snapshot
 from .check import Check
 from .rules import RuleCheck, measure_rule
-from .suite import run_suite
+from .suite import column_of, run_suite
 
 _NAMED_SUBJECTS = 3
 _EXAMPLE_ROWS = 3
@@ -55,7 +55,7 @@ def examine(root: Path, study: str, name: str, checks: Sequence[Check]) -> Valid
 
         outcomes, findings = [], {}
         for check in checks:
-            if results[check.name].success:
+            if results[column_of(check.name)].success:
                 outcomes.append(Outcome(check.name, check.blocking, passed=True))
                 continue
             failing = frames[check.name].filter(pl.col("value") > check.at_most)
@@ -65,14 +65,13 @@ def examine(root: Path, study: str, name: str, checks: Sequence[Check]) -> Valid
             if check.examples and worst:
                 query = f"{check.examples} limit {_EXAMPLE_ROWS}"
                 examples[check.name] = lake.sql(query, worst[0] | {"study": study})
-            blocking = results[check.name].expectation_config.severity == "critical"
-            outcomes.append(_explain(check, blocking, failing, examples.get(check.name, pl.DataFrame())))
+            outcomes.append(_explain(check, failing, examples.get(check.name, pl.DataFrame())))
     return Validation(study, outcomes, findings, suite)
 
 
-def _explain(check: Check, blocking: bool, failing: pl.DataFrame, examples: pl.DataFrame) -> Outcome:
+def _explain(check: Check, failing: pl.DataFrame, examples: pl.DataFrame) -> Outcome:
     if failing.is_empty():
-        return Outcome(check.name, blocking, False, message=f"{check.name} found no rows to check.")
+        return Outcome(check.name, check.blocking, False, message=f"{check.name} found no rows to check.")
     worst = failing.row(0, named=True)
     others = [s for s in failing["subject"].unique(maintain_order=True) if s != worst["subject"]]
     message = f"{worst['subject']}: {_fill(check.cause, worst)}"
@@ -82,7 +81,7 @@ def _explain(check: Check, blocking: bool, failing: pl.DataFrame, examples: pl.D
     message = f"{message} {_fill(check.fix, worst)}".rstrip()
     lines = ("  ".join(f"{k}={v!r:.160}" for k, v in row.items()) for row in examples.iter_rows(named=True))
     failures = worst["value"] if isinstance(check, RuleCheck) else len(failing)
-    return Outcome(check.name, blocking, False, failures, message, "\n".join(lines) or None)
+    return Outcome(check.name, check.blocking, False, failures, message, "\n".join(lines) or None)
 
 
 class _NullSafeFormatter(Formatter):

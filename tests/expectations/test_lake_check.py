@@ -95,6 +95,7 @@ def test_a_duplicate_key_and_a_self_predicting_arm_show_in_data_docs_and_the_rep
         assert "the arm is construct-invalid (predicts_itself)" in page.text
     for subject in ("instruct/assistant_chat prefix", "instruct/wren_plain context"):
         assert re.search(rf"{subject}\s+the arm is", study.text)  # each subject has a row of its own
+    assert re.search(r"unique_keys: blocking failure[^:]+No table holds a key twice", study.text)
     assert f"u2='{HOSTILE}'" in study.text
     for page in (index, study):
         assert HOSTILE in page.text
@@ -132,15 +133,16 @@ def test_a_study_brings_its_rules_to_later_checks(root):
 
 
 def test_a_rule_fails_on_any_row_and_only_then(finished):
+    """Two of the names differ in case alone, which Great Expectations ignores in a column's."""
     rules = {
         "none": Rule(sql="from turns where study = $study and turn is null"),
-        "some": Rule(sql="select 1 as x, 2 as x from cells", message="Mind {this}.", blocking=False),
+        "NONE": Rule(sql="select 1 as x, 2 as x from cells", message="Mind {this}.", blocking=False),
         "broken": Rule(sql="select u1::int from turns"),
     }
     none, some, broken = validate(finished[1], "tiny", "rules", [rule_check(*item) for item in rules.items()])
     assert none.passed
     assert (some.passed, some.blocking, some.failures) == (False, False, 2)
-    assert some.message == "rule some: 2 rows break it. Mind {this}."
+    assert some.message == "rule NONE: 2 rows break it. Mind {this}."
     assert (
         not broken.passed and "its query failed" in broken.message and "Conversion Error" in broken.examples
     )
