@@ -20,6 +20,8 @@ from ..errors import LatticeError
 from ..models.checkpoint import resolve_device
 from ..models.lineup import Lineup
 from ..sql.vectors import Vectors
+from ..storage.catalogue import TABLES
+from ..storage.folder import latest_commit
 from ..study.cluster_settings import ClusterSettings
 from ..tasks.remote import (
     Assignment,
@@ -79,7 +81,7 @@ class Workers:
         survive: Callable[[Any, Exception], bool],
     ) -> None:
         """Dask gives the shards of a worker that dies to another."""
-        commits = (max(log.glob("*.json"), default=log) for log in run.root.glob("*/_delta_log"))
+        commits = filter(None, (latest_commit(run.root, name) for name in TABLES))
         assignment = Assignment(run.id, run.root, run.label, run.device, release(), tuple(commits))
         waiting, running, finished, errors = deque(shards), {}, SimpleQueue(), []
         try:

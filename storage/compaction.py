@@ -6,7 +6,7 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
 from .catalogue import TABLES
-from .folder import live_files
+from .folder import live_files, sync_latest_commit
 from .writer import Writer
 
 _TARGET_BYTES = 64_000_000
@@ -32,6 +32,7 @@ def _compact(root: Path, name: str) -> None:
         table = DeltaTable(root / name)
         table.optimize.compact(target_size=_TARGET_BYTES, max_concurrent_tasks=2)
         table.create_checkpoint()
+        sync_latest_commit(root, name)
     elif live and len(list((root / name).glob("*.parquet"))) > len(live):
         table = DeltaTable(root / name)
     else:

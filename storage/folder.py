@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
 
 from ..errors import LatticeError
 
@@ -21,11 +22,15 @@ def appearing_whole(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield partial
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
+        _sync(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -54,20 +59,38 @@ def check_lake(root: Path) -> None:
         )
 
 
+def latest_commit(root: Path, table: str) -> Path | None:
+    return max((root / table / "_delta_log").glob("*.json"), key=lambda path: path.name, default=None)
+
+
+def sync_latest_commit(root: Path, table: str) -> None:
+    """Delta leaves its files in the page cache, so a power cut could keep a commit and lose its data."""
+    if commit := latest_commit(root, table):
+        actions = map(json.loads, commit.read_bytes().splitlines())
+        added = [root / table / action["add"]["path"] for action in actions if "add" in action]
+        for path in filter(Path.exists, [*added, commit, commit.with_suffix(".checkpoint.parquet")]):
+            _sync(path)
+
+
 def log_state(root: Path, table: str) -> tuple[str, int, int] | None:
     """Changes with every commit, and costs far less to read than the log. None before the first commit."""
-    log = root / table / "_delta_log"
-    commits = [path.name for path in log.glob("*.json")]
-    if not commits:
+    if not (commit := latest_commit(root, table)):
         return None
-    latest = (log / max(commits)).stat()
-    return max(commits), latest.st_mtime_ns, latest.st_ino
+    status = commit.stat()
+    return commit.name, status.st_mtime_ns, status.st_ino
 
 
 def live_files(root: Path, table: str) -> list[str]:
     """The Parquet files of the table's latest commit. A glob would also find dead ones."""
     folder = root / table
-    if not log_state(root, table):
+    if not latest_commit(root, table):
         return []
+    try:
+        uris = DeltaTable(folder).file_uris()
+    except DeltaError as error:
+        cause = str(error).partition("\n")[0]
+        raise LatticeError(
+            f"The log of {folder} is damaged ({cause}): restore the lake from a copy, or use a new --lake."
+        ) from error
     # Only the name is taken from the URI, whose folder part is percent-encoded.
-    return [str(folder / uri.rpartition("/")[2]) for uri in DeltaTable(folder).file_uris()]
+    return [str(folder / uri.rpartition("/")[2]) for uri in uris]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import LatticeError
 
-_UNUSABLE = re.compile(r"[\[\]|\\\x00-\x1f]|%[0-9A-Fa-f]{2}")
+_UNUSABLE = re.compile(r"[\[\]|\\\x00-\x1f\x7f\ud800-\udfff]|%[0-9A-Fa-f]{2}")
 
 
 def lake_path(given: str | os.PathLike[str] | None) -> Path:

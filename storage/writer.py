@@ -13,10 +13,10 @@ from deltalake import DeltaTable, write_deltalake
 from filelock import FileLock, Timeout
 
 from ..errors import LatticeError
-from .folder import create_lake, write_whole
+from .folder import create_lake, sync_latest_commit, write_whole
 from .table import Table
 
-_LOCK = "writer.lock"
+_LOCK, _HOLDER = "writer.lock", "writer.txt"
 _NO_ROOM = re.compile("No space left on device|disk quota exceeded|disk is full", re.IGNORECASE)
 _FULL_BELOW_BYTES = 2**20
 
@@ -28,19 +28,22 @@ class Writer:
     def append(self, table: Table, rows: pa.Table) -> None:
         if rows.num_rows:
             write_deltalake(self.root / table.name, rows, mode="append", schema_mode="merge")
+            sync_latest_commit(self.root, table.name)
 
     def replace_run(self, table: Table, run_id: str, rows: pa.Table) -> None:
         """Swap one run's rows for these, in one commit."""
-        predicate = f"run_id = '{run_id}'"
+        predicate = "run_id = '{}'".format(run_id.replace("'", "''"))  # a pulled run's id is any text
         write_deltalake(
             self.root / table.name, rows, mode="overwrite", predicate=predicate, schema_mode="merge"
         )
+        sync_latest_commit(self.root, table.name)
 
     def update(self, table: Table, rows: pa.Table, columns: Sequence[str]) -> None:
         """Give the stored rows that have these rows' keys their values of `columns`, in one commit."""
         same = " and ".join(f"old.`{name}` = new.`{name}`" for name in table.unique)
         merge = DeltaTable(self.root / table.name).merge(rows, same, source_alias="new", target_alias="old")
         merge.when_matched_update({f"`{name}`": f"new.`{name}`" for name in columns}).execute()
+        sync_latest_commit(self.root, table.name)
 
 
 def is_being_written(root: Path) -> bool:
@@ -49,6 +52,8 @@ def is_being_written(root: Path) -> bool:
             return False
     except Timeout:
         return True
+    except OSError:  # only those who may write to the lake can try its lock
+        return (root / _HOLDER).exists()
 
 
 @contextmanager
@@ -65,7 +70,7 @@ def open_writer(root: Path) -> Iterator[Writer]:
 @contextmanager
 def _locked(root: Path) -> Iterator[None]:
     """The operating system drops the lock with its process, so a dead writer blocks nobody."""
-    lock, holder = FileLock(root / _LOCK), root / "writer.txt"
+    lock, holder = FileLock(root / _LOCK), root / _HOLDER
     try:
         lock.acquire(timeout=1)  # long enough to outlast a look by `is_being_written`
     except Timeout as error:

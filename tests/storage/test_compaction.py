@@ -88,3 +88,24 @@ def test_a_failed_merge_is_reported_and_loses_nothing(writer, monkeypatch):
     monkeypatch.setattr(TableOptimizer, "compact", fail)
     assert compact_lake(writer) == ["completions is whole, but was not compacted: No space left on device"]
     assert Lake(writer.root).sql(ROWS).rows() == EXPECTED
+
+
+def test_every_commit_is_synced_with_its_files(writer, monkeypatch):
+    folder, synced = writer.root / "completions", set()
+    earlier = set(folder.rglob("*"))
+    monkeypatch.setattr(os, "fsync", lambda file: synced.add(os.fstat(file).st_ino))
+    writer.append(COMPLETIONS, COMPLETIONS.from_rows([{"key": "new"}]))
+    writer.update(COMPLETIONS, COMPLETIONS.from_rows([{"key": "new", "text": "changed"}]), ["text"])
+    compact_lake(writer)
+    written = {path for path in set(folder.rglob("*")) - earlier if path.suffix in (".json", ".parquet")}
+    assert len(written) == 7  # three commits, a data file of each, and a checkpoint
+    assert synced == {path.stat().st_ino for path in written}
+
+
+def test_a_lake_left_for_longer_than_delta_keeps_its_log_takes_more_rows(writer):
+    compact_lake(writer)
+    for path in writer.root.rglob("*"):
+        os.utime(path, (0, time.time() - 40 * 24 * 3600))
+    writer.append(COMPLETIONS, COMPLETIONS.from_rows([{"key": "new"}]))
+    assert not (writer.root / "completions/_delta_log" / f"{0:020}.json").exists()
+    assert Lake(writer.root).sql(ROWS).rows() == [*EXPECTED, ("new", None, None)]
