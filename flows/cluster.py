@@ -38,12 +38,15 @@ def spread(
     shards: Sequence[tuple[Label, partial[Result]]],
     receive: Callable[[Label, Result], None],
     survive: Callable[[Label, Exception], bool] = lambda _label, _error: False,
+    *,
+    here: bool = False,
 ) -> None:
     """Make each call of a task, and hand its result to `receive`, always in this process.
 
     An error for which `survive` gives false is raised, once the shards under way have been received.
+    With `here`, no call goes to a cluster.
     """
-    if shards and run.study.cluster.scheduler:
+    if shards and run.study.cluster.scheduler and not here:
         run.flush()  # workers read the lake
         with _workers(run.study.cluster) as workers:
             workers.compute(run, shards, receive, survive)

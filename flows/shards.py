@@ -20,14 +20,9 @@ def compute_missing(
     wanted: Mapping[CellId, pl.DataFrame],
     compute: Callable[[CellId, pl.DataFrame], pa.Table],
     shard_rows: int,
-    stored: set[str] | None = None,
 ) -> None:
-    """Compute and store, a shard at a time and in this process, the wanted rows whose key the table lacks."""
-    shards = _missing_shards(wanted, run.stored_keys(table) if stored is None else stored, shard_rows)
-    with progress(title, sum(len(shard) for _, shard in shards)) as advance:
-        for cell, shard in shards:
-            run.store([(table.name, compute(cell, shard))])
-            advance(len(shard))
+    """`spread_missing` for quick work, which stays in this process."""
+    spread_missing(run, title, table, wanted, lambda *shard: partial(compute, *shard), shard_rows, here=True)
 
 
 def spread_missing(
@@ -39,9 +34,12 @@ def spread_missing(
     shard_rows: int,
     stored: set[str] | None = None,
     keep: Callable[[pa.Table], None] | None = None,
+    *,
+    here: bool = False,
 ) -> None:
-    """The same, for work that a cluster may take: `prepare` gives a task with its arguments, uncalled.
+    """Compute and store, a shard at a time, the wanted rows whose key the table lacks.
 
+    `prepare` gives a task with its arguments, uncalled, so that a cluster may take it.
     `keep` commits a shard's rows, in place of adding them to the table.
     """
     shards = _missing_shards(wanted, run.stored_keys(table) if stored is None else stored, shard_rows)
@@ -52,7 +50,7 @@ def spread_missing(
             keep(rows)
             advance(size)
 
-        spread(run, [(len(shard), prepare(cell, shard)) for cell, shard in shards], receive)
+        spread(run, [(len(shard), prepare(cell, shard)) for cell, shard in shards], receive, here=here)
 
 
 def _missing_shards(

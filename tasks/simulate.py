@@ -3,11 +3,12 @@
 import polars as pl
 import pyarrow as pa
 
+from ..models.backends import generator_for
 from ..models.interfaces import SimulationRequest, Simulator
 from ..models.lineup import Lineup
 from ..models.simulator import LocalSimulator
 from .base import shard_task
-from .generate import completion_rows, generator_for
+from .generate import completion_rows
 
 
 @shard_task("simulate users")

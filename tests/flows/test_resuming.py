@@ -1,10 +1,12 @@
 """What a second run, and a changed setting, compute."""
 
 import shutil
+from unittest.mock import Mock
 
 import pytest
 
 from speaker_lattice import Lake
+from speaker_lattice.flows import preflight
 
 FACTS = (
     "conversations",
@@ -42,13 +44,20 @@ def rerun(finished, tmp_path, lattice):
     return run
 
 
-def test_a_second_run_computes_nothing_and_loads_no_model(rerun, monkeypatch):
+@pytest.fixture
+def forecast(monkeypatch):
+    monkeypatch.setattr(preflight, "Forecast", spy := Mock(wraps=preflight.Forecast))
+    return spy
+
+
+def test_a_second_run_computes_nothing_and_loads_no_model(rerun, forecast, monkeypatch):
     monkeypatch.setattr("speaker_lattice.models.checkpoint.AutoModelForCausalLM", None)
     before = counts(rerun.root)
     _, out = rerun()
     changed = {name for name, count in counts(rerun.root).items() if count != before[name]}
     assert changed == {"runs", "quality_results"}
     assert "nothing to compute" in out
+    forecast.assert_not_called()
 
 
 def test_a_ladder_setting_refits_the_ladder_alone(rerun):
@@ -63,10 +72,11 @@ def test_a_new_layer_captures_and_fits_that_layer_alone(rerun):
     assert new == {"activation_index": vectors, "cell_fits": 4, "ladder_fits": 4}
 
 
-def test_a_new_temperature_regenerates_but_keeps_the_sample(rerun):
+def test_a_new_temperature_regenerates_but_keeps_the_sample(rerun, forecast):
     new, _ = rerun("--set", "generation.temperature=1.5", "--through", "generate")
     assert new["completions"] == 48
     assert "conversations" not in new
+    forecast.assert_called_once()
 
 
 def test_a_smaller_trial_reuses_turns_and_hides_nothing(rerun):
