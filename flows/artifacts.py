@@ -19,6 +19,7 @@ from ..sql.withholding import withheld_parts
 from .progress import WATCHER
 
 _SECONDS_BETWEEN_UPDATES = 5
+_SECONDS_AFTER_A_FAILED_UPDATE = 600  # Prefect's client retries for about a minute before it fails
 _QUOTING = sorted({check.name for checks in GATES.values() for check in checks if check.quotes_text})
 
 _QUALITY = """select expectation, gate,
@@ -92,13 +93,17 @@ class _FlowPage:
 
     def started(self, title: str, total: int) -> Callable[[int], None]:
         artifact = cast(UUID, create_progress_artifact(0.0, description=f"{title}: 0 of {total:,}"))
-        updated = time.monotonic()
+        due = time.monotonic() + _SECONDS_BETWEEN_UPDATES
 
         def update(done: int) -> None:
-            nonlocal updated
-            if done >= total or time.monotonic() - updated > _SECONDS_BETWEEN_UPDATES:
-                updated = time.monotonic()
+            nonlocal due
+            if done < total and time.monotonic() < due:
+                return
+            try:
                 share = 100 * min(done / total, 1)
                 update_progress_artifact(artifact, share, f"{title}: {done:,} of {total:,}")
+                due = time.monotonic() + _SECONDS_BETWEEN_UPDATES
+            except Exception:  # a server that is restarting must not end hours of work
+                due = time.monotonic() + _SECONDS_AFTER_A_FAILED_UPDATE
 
         return update

@@ -1,13 +1,15 @@
 """Opening a run: naming its study, and keeping its row in `runs` true however it ends."""
 
 import json
+import signal
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Any
 
 from ..hashing import digest
@@ -47,7 +49,7 @@ class Inputs:
 
 @contextmanager
 def open_run(root: Path, study: Study, device: str, inputs: Inputs, *, whole: bool = True) -> Iterator[Run]:
-    with open_writer(root) as writer:
+    with _interrupted_by_sigterm(), open_writer(root) as writer:
         _price_killed_runs(writer)
         study_key = inputs.study_key(study)
         label = _label(root, study, study_key)
@@ -97,6 +99,16 @@ def open_run(root: Path, study: Study, device: str, inputs: Inputs, *, whole: bo
             writer.replace_run(RUNS, run.id, RUNS.from_rows([row]))
         for problem in compact_lake(writer):
             say(f"  {problem}")
+
+
+@contextmanager
+def _interrupted_by_sigterm() -> Iterator[None]:
+    """As by Ctrl-C. Prefect ends its flows, then repeats the signal, which would lose the queued rows."""
+    with ExitStack() as undo:
+        if current_thread() is main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            undo.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        yield
 
 
 def _price_killed_runs(writer: Writer) -> None:

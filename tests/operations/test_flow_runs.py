@@ -2,21 +2,25 @@
 
 import json
 import shutil
+import signal
 import uuid
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
-from prefect import get_client
+from prefect import flow, get_client
 from prefect.client.schemas import filters
 
 from speaker_lattice import Lake
 from speaker_lattice.errors import LatticeError
 from speaker_lattice.flows import deployments
 from speaker_lattice.flows.artifacts import artifact_key
+from speaker_lattice.flows.record import Inputs, open_run
 from speaker_lattice.flows.server import start_prefect
 from speaker_lattice.flows.serving import served_deployments
+from speaker_lattice.storage.text_tables import COMPLETIONS
+from speaker_lattice.study.files import validate
 from support.faults import changed, rewrite
 
 
@@ -129,6 +133,19 @@ def test_the_scheduled_check_reports_then_fails_and_tells_prefect_no_conversatio
     statuses = {row["expectation"]: row["status"] for row in shown["quality"]}
     assert (statuses["texts_are_varied"], statuses["unique_keys"]) == ("warning", "passed")
     assert "PRIVATE" not in json.dumps(shown) + state.message
+
+
+def test_sigterm_stores_the_queued_rows_as_ctrl_c_does(client, tmp_path):
+    def work():
+        run.store([(COMPLETIONS.name, COMPLETIONS.from_rows([{"key": "paid"}]))])
+        signal.raise_signal(signal.SIGTERM)
+
+    study = validate({"name": "test"}, "the test")
+    with pytest.raises(KeyboardInterrupt), open_run(tmp_path, study, "cpu", Inputs("test", {})) as run:
+        assert signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL  # which would end the tests
+        flow(work)()
+    assert Lake(tmp_path).sql("select state, key from runs, completions").rows() == [("interrupted", "paid")]
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
 
 
 def test_serve_offers_what_prefect_yaml_declares(tmp_path):

@@ -3,12 +3,17 @@
 import json
 import logging
 from datetime import UTC, datetime
+from unittest.mock import Mock
 
 import pytest
+from prefect import task
+from prefect.settings import PREFECT_TASKS_DEFAULT_RETRIES, temporary_settings
 
 from speaker_lattice.errors import LatticeError
 from speaker_lattice.expectations.validation import Outcome, Validation
 from speaker_lattice.flows import artifacts, checking, deployments
+from speaker_lattice.flows.progress import progress
+from speaker_lattice.tasks.base import shard_task
 from support.faults import changed, rewrite
 from support.reports import append, pair
 from support.seeded import seed_lake
@@ -52,3 +57,20 @@ def test_a_broken_report_skips_no_study_and_hides_no_failure(passed, message, tm
     with pytest.raises(LatticeError, match=message):
         deployments.quality.fn(lake=str(tmp_path))
     assert reported == ["b"] and "The disk is full." in caplog.text
+
+
+def test_a_failed_progress_update_stops_no_work_and_is_not_soon_tried_again(monkeypatch):
+    update = Mock(side_effect=ConnectionError)
+    monkeypatch.setattr(artifacts, "_SECONDS_BETWEEN_UPDATES", 0)
+    monkeypatch.setattr(artifacts, "get_run_logger", logging.getLogger)
+    monkeypatch.setattr(artifacts, "create_progress_artifact", Mock())
+    monkeypatch.setattr(artifacts, "update_progress_artifact", update)
+    with artifacts.shown_in_prefect(), progress("rows", 4) as advance:
+        for _ in range(4):
+            advance(1)
+    assert [call.args[1] for call in update.call_args_list] == [25, 100]
+
+
+def test_a_task_is_not_retried_by_the_users_default():
+    with temporary_settings({PREFECT_TASKS_DEFAULT_RETRIES: 3}):
+        assert (task(lambda: None).retries, shard_task("ask")(lambda: None).retries) == (3, 0)
