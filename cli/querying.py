@@ -106,6 +106,8 @@ def export(arguments: Namespace) -> None:
 
 
 def _exported_files(lake: "Lake", arguments: Namespace) -> Iterator[Path]:
+    from ..sql.lake import choose_study
+
     kind, place = arguments.kind, Path(arguments.folder).expanduser()
     if kind in _TABULAR:
         from ..sql import exports
@@ -115,9 +117,9 @@ def _exported_files(lake: "Lake", arguments: Namespace) -> Iterator[Path]:
             "parquet": exports.export_parquet,
             "csv": exports.export_csv,
         }
-        study = arguments.study and _known_study(lake, arguments.study)
+        study = arguments.study and choose_study(lake, arguments.study)
         return write[kind](lake.path, exports.choose_rows(arguments.only, study), place)
-    study = _known_study(lake, arguments.study)
+    study = choose_study(lake, arguments.study)
     if kind == "activations":
         from ..sql.activations import export_activations
 
@@ -125,11 +127,3 @@ def _exported_files(lake: "Lake", arguments: Namespace) -> Iterator[Path]:
     from ..sql.maps import export_maps
 
     return export_maps(lake, study, place)
-
-
-def _known_study(lake: "Lake", name: str | None) -> str:
-    studies = lake.sql("select study from latest_runs order by started_at desc")["study"].to_list()
-    study = name or next(iter(studies), "")
-    if study not in studies:
-        raise LatticeError(f"The lake has no study {study!r}; it has {', '.join(studies) or 'none'}.")
-    return study

@@ -3,10 +3,8 @@
 from argparse import Namespace
 from pathlib import Path
 
-from ..errors import LatticeError
+from ..report import FORMATS
 from .parsing import Commands
-
-_FORMATS = ("svg", "png", "pdf")
 
 
 def declare(commands: Commands) -> None:
@@ -16,7 +14,7 @@ def declare(commands: Commands) -> None:
     sub.add_argument(
         "--figures",
         nargs="*",
-        choices=_FORMATS,
+        choices=FORMATS,
         metavar="FORMAT",
         help="also write each figure as svg, png or pdf; with none named, as all three",
     )
@@ -32,16 +30,11 @@ def declare(commands: Commands) -> None:
 def report(arguments: Namespace) -> None:
     """Write a study's report: one HTML file that works offline."""
     from ..report.page import write_report
-    from ..sql.lake import Lake
+    from ..sql.lake import Lake, choose_study
 
     lake = Lake(arguments.lake)
-    study = arguments.study
-    if study is None:
-        latest = lake.sql("select study from latest_runs order by started_at desc limit 1")
-        if latest.is_empty():
-            raise LatticeError(f"The lake at {lake.path} has no runs to report on: run a study first.")
-        study = latest.item()
-    formats = _FORMATS if arguments.figures == [] else arguments.figures or ()
+    study = choose_study(lake, arguments.study)
+    formats = FORMATS if arguments.figures == [] else arguments.figures or ()
     path = write_report(lake.path, study, arguments.out, formats=formats, reading=arguments.reading)
     print(path)
     if formats:

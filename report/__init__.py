@@ -1,0 +1,1 @@
+FORMATS = ("svg", "png", "pdf")  # of a figure's file; here so that `--help` need not load the report

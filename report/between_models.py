@@ -6,7 +6,7 @@ import altair as alt
 import polars as pl
 
 from .charts import panels
-from .exhibit import DOUBTFUL, KEY, WITHIN_MODEL, Exhibit, Section
+from .exhibit import DOUBTFUL, KEY, POOLED, WITHIN_MODEL, Exhibit, Section
 from .forms import count_grid
 from .ladder import SQUARE, squares
 from .style import in_order
@@ -45,6 +45,7 @@ BETWEEN_MODELS = Section(
             with rungs as (
                 select *, coalesce(rung::text, '×') as sign from pair_digest
                 where {WITHIN_MODEL} and informative and not is_control and not {DOUBTFUL}
+                    and {POOLED}
             )
             select {KEY},
                 one.target_model || ' against ' || other.target_model || ', ' || arm || ' arm' as panel,

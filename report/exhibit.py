@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from ..sql.definitions import quoted
 from .outline import KEY_COLUMNS, Outline
 
 # Pieces of SQL that many exhibits share.
@@ -15,6 +16,7 @@ PANEL = "target_model || ', ' || arm || ' arm' as panel"
 WITHIN_MODEL = "study = $study and source_model = target_model"
 PAIR = "source || ' → ' || target as pair"
 VALID = f"{WITHIN_MODEL} and status = 'fitted' and not is_control"
+POOLED = "pair_class not in ('replicate', 'bridge')"  # as in the views that sum up several classes
 CONDITION = "condition || if(is_replicate, ', seed ' || seed, '') as condition"
 DOUBTFUL = "coalesce(ceiling_low <= 0, false)"
 
@@ -50,4 +52,4 @@ def ran(battery: str) -> Callable[[Outline], bool]:
 
 def as_typed(query: str, study: str) -> str:
     """The query as a reader would give it to `lattice sql`."""
-    return textwrap.dedent(query).strip().replace("$study", "'" + study.replace("'", "''") + "'")
+    return textwrap.dedent(query).strip().replace("$study", quoted(study))

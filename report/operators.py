@@ -6,7 +6,7 @@ import altair as alt
 import polars as pl
 
 from .charts import QUARTER_WIDTH, mark, panels
-from .exhibit import DOUBTFUL, KEY, PAIR, PANEL, VALID, WITHIN_MODEL, Exhibit, Section, ran
+from .exhibit import DOUBTFUL, KEY, PAIR, PANEL, POOLED, VALID, WITHIN_MODEL, Exhibit, Section, ran
 from .forms import against, curves, strips, tallies
 from .style import BLUE, GREEN, GREY, ORANGE, PAIR_CLASSES, PALE_BLUE, PALE_GREY, SKY, VERMILION, colours
 
@@ -125,7 +125,7 @@ STRUCTURE = Section(
                     unnest(range(16)) as place
                 from sweep_digest semi join (from pair_digest where not {DOUBTFUL}) using (study, {KEY},
                     source_model, target_model, source, target, source_seed, target_seed, arm)
-                where {WITHIN_MODEL} and eligible and not is_control
+                where {WITHIN_MODEL} and eligible and not is_control and {POOLED}
             )
             select {KEY}, {PANEL},
                 if(place < 8, 'context side', 'answer side') as side, 1 << (place % 8) as rank,

@@ -16,9 +16,9 @@ import polars as pl
 
 from ..errors import LatticeError
 from ..hashing import digest
-from ..sql.lake import Snapshot
+from ..sql.lake import Snapshot, choose_study
 from ..storage.folder import check_lake, write_whole
-from . import user_answer, vega
+from . import FORMATS, user_answer, vega
 from .answer import QUERIES, QUESTION, answers
 from .contents import SECTIONS, Filled, Part, fill_sections
 from .exhibit import as_typed
@@ -29,7 +29,6 @@ from .turns import SAMPLES
 
 _HERE = Path(__file__).parent
 _SAMPLES_OF_EACH_KIND = 6
-_FORMATS = ("svg", "png", "pdf")
 
 
 def write_report(
@@ -41,9 +40,7 @@ def write_report(
     """
     check_lake(root)
     with Snapshot(root) as lake:
-        studies = lake.sql("select study from latest_runs order by study")["study"].to_list()
-        if study not in studies:
-            raise LatticeError(f"The lake has no study {study!r}; it has {', '.join(studies) or 'none'}.")
+        study = choose_study(lake, study)
         source = Source(lake, study)
         outline = read_outline(source)
         if not 1 <= reading <= len(outline.readings):
@@ -151,7 +148,7 @@ def _export(
     folder.mkdir(exist_ok=True)
     # An earlier export would pass for part of this one. Files of other names are the user's.
     drawn = [exhibit.name for section in SECTIONS for exhibit in section.exhibits if exhibit.draw]
-    for name, suffix in product(drawn, _FORMATS):
+    for name, suffix in product(drawn, FORMATS):
         (folder / f"{name}.{suffix}").unlink(missing_ok=True)
     for figure, suffix in product(figures, formats):
         for part in figure.parts:

@@ -6,7 +6,7 @@ import altair as alt
 import polars as pl
 
 from .charts import band, bar_line, mark, panels, tips, wide
-from .exhibit import KEY, PANEL, VALID, WITHIN_MODEL, Exhibit, Section, ran
+from .exhibit import KEY, PANEL, POOLED, VALID, WITHIN_MODEL, Exhibit, Section, ran
 from .forms import count_grid, tallies
 from .style import BLUE, GREEN, ORANGE, PALE_GREY, PURPLE, SLATE, colours
 
@@ -55,7 +55,8 @@ READOUT = Section(
             select {KEY}, {PANEL},
                 replace(inverse, '_', ' ') as inverse, replace(verdict, '_', ' ') as outcome,
                 count(*) as pairs
-            from readout_verdicts where {VALID} and verdict is not null group by all""",
+            from readout_verdicts where {VALID} and {POOLED}
+                and verdict is not null group by all""",
             lambda rows: tallies(rows, "inverse", list(_INVERSES), _VERDICTS),
         ),
         Exhibit(

@@ -3,7 +3,8 @@
 import os
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
@@ -17,11 +18,13 @@ from ..errors import LatticeError
 from ..storage.catalogue import TABLES
 from ..storage.folder import check_lake
 from ..storage.location import lake_path
+from ..study.subsets import duckdb_message
 from .database import Database
 from .definitions import DESCRIPTIONS, view_definitions
 from .descriptions import descriptions
 
 _LISTS_CATALOGUE = re.compile(r"\b(show|describe|pragma|duckdb_\w+|information_schema|pg_\w+|sqlite_\w+)\b")
+_POLL_SECONDS = 0.1
 # The last snapshot's database, for the next one on that lake. Only one snapshot holds it at a time.
 _idle: deque[Database] = deque(maxlen=1)
 
@@ -63,19 +66,21 @@ class Snapshot:
         return self._database.connection
 
     def sql(self, query: str, parameters: Mapping[str, Any] | None = None) -> pl.DataFrame:
-        used = {name: value for name, value in (parameters or {}).items() if f"${name}" in query}
-        with one_line_errors():
-            names = _names_in(query)
-            database = self._database
-            if not names and _LISTS_CATALOGUE.search(query.lower()) and self._is_reusable:
-                database = Database(None)
-                database.declare_all()
+        names, database = _names_in(query), self._database
+
+        def answer() -> pl.DataFrame:
             statements = database.connection.extract_statements(query)
             self._is_reusable &= all(each.type == duckdb.StatementType.SELECT for each in statements)
             for name in names:
                 self.declare(name)
-            result = database.connection.sql(query, params=used or None)
+            result = database.connection.sql(query, params=named_in(query, parameters or {}) or None)
             return pl.DataFrame() if result is None else result.pl()
+
+        with one_line_errors():
+            if not names and _LISTS_CATALOGUE.search(query.lower()) and self._is_reusable:
+                database = Database(None)
+                database.declare_all()
+            return _interruptibly(answer, database.connection)
 
     def declare(self, name: str) -> None:
         if name == DESCRIPTIONS:
@@ -91,6 +96,35 @@ class Snapshot:
             yield
         finally:
             self._database.connection.unregister("offered")
+
+
+def choose_study(lake: Lake | Snapshot, name: str | None) -> str:
+    """That study, or with no name the one that ran last."""
+    studies = lake.sql("select study from latest_runs order by started_at desc")["study"].to_list()
+    if not studies:
+        raise LatticeError("The lake has no runs: run a study first.")
+    if name and name not in studies:
+        raise LatticeError(f"The lake has no study {name!r}; it has {', '.join(sorted(studies))}.")
+    return name or studies[0]
+
+
+def named_in(query: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """DuckDB refuses a parameter that the query does not use."""
+    return {name: value for name, value in parameters.items() if re.search(rf"\${name}\b", query)}
+
+
+def _interruptibly(answer: Callable[[], pl.DataFrame], connection: duckdb.DuckDBPyConnection) -> pl.DataFrame:
+    """DuckDB holds its thread until a query ends, so the thread that hears Ctrl-C must be another."""
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(answer)
+        try:
+            while not running.done():  # under Polars' handler, Ctrl-C does not end a wait
+                wait([running], _POLL_SECONDS)
+        finally:
+            while not running.done():  # an interruption between two statements is lost
+                connection.interrupt()
+                wait([running], _POLL_SECONDS)
+        return running.result()
 
 
 def _take_database(root: Path) -> Database:
@@ -110,7 +144,7 @@ def one_line_errors() -> Iterator[None]:
             raise KeyboardInterrupt from error
         raise
     except duckdb.Error as error:
-        message = " ".join(str(error).partition("\n\nLINE")[0].split())
+        message = duckdb_message(error)
         # DuckDB's own guess knows only the names declared so far.
         if unknown := re.match(r'Catalog Error: Table with name "?(\w+)"? does not exist!', message):
             guess = "".join(f' Did you mean "{name}"?' for name in get_close_matches(unknown[1], _names(), 1))

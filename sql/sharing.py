@@ -14,7 +14,7 @@ from ..hashing import digest
 from ..storage.catalogue import TABLES
 from ..storage.manifest import table_file
 from ..storage.table import Table
-from .lake import Snapshot
+from .lake import Snapshot, named_in
 from .withholding import declare_withholding, shared_value
 
 _BATCH_ROWS = 8192
@@ -50,7 +50,7 @@ def export_tables(root: Path, run: Mapping[str, Any], folder: Path, *, with_text
             # The empty half types each NULL; the order keeps an unchanged study's files unchanged.
             query = f"""(from {name} limit 0) union all select {values} from {name} where {scopes[name]}
                 order by {_key(table)}"""
-            rows = lake.connection.sql(query, params={key: run[key] for key in run if f"${key}" in query})
+            rows = lake.connection.sql(query, params=named_in(query, run))
             with pq.ParquetWriter(path, table.schema, compression="zstd") as file:
                 for part in _parts(rows, table):
                     file.write_table(part, _BATCH_ROWS * 8)

@@ -33,6 +33,11 @@ def choose_rows(turns: "pl.DataFrame", where: str, split_by: str | None) -> list
     return chosen
 
 
+def duckdb_message(error: Exception) -> str:
+    """On one line, without the excerpt of the query."""
+    return " ".join(str(error).partition("\n\nLINE")[0].split())
+
+
 def _evaluate(turns: "pl.DataFrame | None", where: str, split_by: str | None) -> list[tuple[Any, ...]]:
     import duckdb  # most studies have no subset, and light commands stay quick
 
@@ -53,4 +58,4 @@ def _evaluate(turns: "pl.DataFrame | None", where: str, split_by: str | None) ->
             chosen = rows.filter("chosen and part is not null").select(*CELL_COLUMNS, "part")
             return sorted(chosen.fetchall())
         except duckdb.Error as error:
-            raise ValueError(" ".join(str(error).partition("\n\nLINE")[0].split())) from error
+            raise ValueError(duckdb_message(error)) from error

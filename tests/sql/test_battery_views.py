@@ -1,6 +1,9 @@
+from itertools import product
+
 import pytest
 from scipy.stats import spearmanr
 
+from speaker_lattice.report.contents import SECTIONS
 from support.seeded import seed_lake
 
 
@@ -93,3 +96,23 @@ def test_the_sweep_gives_each_sides_smallest_rank_and_who_is_eligible(tmp_path):
         "select eligible, context_rank, answer_rank from sweep_digest order by source"
     )
     assert rows.rows() == [(False, 4, None), (True, 4, None), (True, 4, None)]
+
+
+def test_summaries_and_the_figures_beside_them_leave_out_replicates_and_bridges(tmp_path):
+    sources = [{"source": "wren_chat"}, {"source": "assistant_noexchange"}]
+    sources.append({"source": "assistant_chat", "source_seed": 7})
+    units = []
+    for source, model, basis in product(sources, "mn", ("ambient", "reduced")):
+        place = source | {"source_model": model, "target_model": model, "basis": basis}
+        fits = [ladder("", 1 if basis == "ambient" else 9), readout("", 0.5, 0.5)]
+        fits += [{"battery": "cosine", "aligned": 0.5}, {"battery": "sweep", "r2_context_1": 0.5}]
+        units += [fit | place for fit in fits]
+    lake = seed_lake(tmp_path, units)
+    assert set(lake.sql("from pair_digest")["pair_class"]) == {"identity", "bridge", "replicate"}
+    views = ("cosine_summary", "readout_calibration", "readout_correlation", "rung_parity")
+    queries = {view: f"from {view}" for view in views}
+    queries["transitions"] = "select unit_count as pairs from verdict_transitions where battery <> 'cell'"
+    figures = {exhibit.name: exhibit.query for section in SECTIONS for exhibit in section.exhibits}
+    queries |= {name: figures[name] for name in ("model_against_model", "readout_verdicts", "rank_sweep")}
+    counted = {name: set(lake.sql(query, {"study": "seeded"})["pairs"]) for name, query in queries.items()}
+    assert counted == {name: {1} for name in queries}

@@ -1,6 +1,9 @@
 """What is kept in memory between queries never changes an answer."""
 
 import shutil
+import signal
+import threading
+import time
 
 import pyarrow as pa
 import pytest
@@ -74,6 +77,20 @@ def test_a_query_changes_neither_the_lake_nor_a_later_query(lake):
 def test_p14_a_query_answers_while_a_writer_holds_the_lake(lake):
     with open_writer(lake.path):
         assert lake.sql(SCORES).rows() == BOTH[1:]
+
+
+def test_ctrl_c_ends_a_long_query_and_the_next_one_answers(lake):
+    main = threading.main_thread().ident
+    threading.Timer(0.2, signal.pthread_kill, (main, signal.SIGINT)).start()
+    started = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        lake.sql("select sum(hash(range)) from range(5_000_000_000)")  # half a minute
+    assert time.monotonic() - started < 5
+    assert lake.sql(SCORES).rows() == BOTH[1:]
+
+
+def test_a_parameter_is_not_taken_for_one_whose_name_it_begins(lake):
+    assert lake.sql("select $name", {"n": 1, "name": 2}).item() == 2
 
 
 def test_a_views_inputs_are_exact(monkeypatch):

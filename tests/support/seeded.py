@@ -48,6 +48,7 @@ def seed_lake(root, units, is_invalid=lambda condition, arm: False):
                 **{"plan_id": "p", "model": model, "condition": condition, "seed": seed},
                 **{"identity": identity, "framing": framing, "is_user": identity.startswith("user")},
                 **{"turn_source": "imported", "is_control": False, "control_arms": []},
+                "bridge": "no_first_exchange" if framing == "noexchange" else None,
             }
     run = {"run_id": "r", "plan_id": "p", "study": "seeded", "state": "finished"}
     rows["runs"]["r"] = run | {"started_at": datetime.now(UTC)}

@@ -6,7 +6,7 @@
 with ladder as (
     select
         study, settings_id, layer, source_model, target_model, source, target, source_seed, target_seed,
-    arm, target_slot, basis, subset,
+        arm, target_slot, basis, subset,
         ceiling, rung, status, informative and coalesce(rung >= 7, true) as eligible
     from pair_digest
 ),
