@@ -24,6 +24,12 @@ def worker_count(device: torch.device, pieces: int) -> int:
     return max(count for count in range(1, min(max(pieces, 1), MOST_WORKERS) + 1) if threads % count == 0)
 
 
+def crowded_count(device: torch.device, pieces: int) -> int:
+    """The same for five folds, which divide badly: on two threads, three and then two leave none idle."""
+    threads = torch.get_num_threads() if device.type == "cpu" else 1
+    return min(pieces, 2 * threads - 1, MOST_WORKERS + 1)
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For work that more threads only slow down."""

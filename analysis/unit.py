@@ -16,7 +16,7 @@ from .settings import FitSettings
 from .side import Side
 from .spans import Block
 from .split import Split
-from .threads import one_thread, side_by_side, worker_count
+from .threads import crowded_count, one_thread, side_by_side
 from .workspace import Workspace
 
 T = TypeVar("T")
@@ -79,15 +79,11 @@ class Unit:
         return torch.cat([fold.test for fold in self.folds])
 
     def each(self, work: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
-        """The results for folds or draws, in order.
-
-        The first piece runs alone and fills the cache with what all of them need. The rest run side by side.
-        """
+        """The results for folds or draws, in order. They run side by side."""
         if not len(pieces) or self.n * self.source.x.shape[1] < SMALLEST_THREADED:
             with one_thread():
                 return [work(piece) for piece in pieces]
-        workers = worker_count(self.workspace.device, len(pieces) - 1)
-        return [work(pieces[0]), *side_by_side(work, pieces[1:], workers)]
+        return side_by_side(work, pieces, crowded_count(self.workspace.device, len(pieces)))
 
     def ridge(self, a: Split, b: Split) -> Ridge:
         fitted = Ridge.fit(a, b, self.settings.lambdas)

@@ -3,6 +3,7 @@
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
+from concurrent.futures import Future
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -35,24 +36,43 @@ class Workspace:
         self.held_bytes = 0
         self.computed: Counter[Hashable] = Counter()  # cache misses, by kind
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._under_way: dict[Hashable, Future[Any]] = {}
         self._lock = threading.Lock()
 
     def cached(self, key: tuple[Hashable, ...], compute: Callable[[], T]) -> T:
-        """The value under `key`, whose first item names its kind. Callers must not modify it."""
+        """The value under `key`, whose first item names its kind. Callers must not modify it.
+
+        A thread that asks for what another is computing waits for that result.
+        """
+        own: Future[T] = Future()
         with self._lock:
             if key in self._entries:
                 self._entries.move_to_end(key)
                 return self._entries[key][0]
-        value = compute()
+            promised = self._under_way.setdefault(key, own)
+        if promised is not own:
+            return promised.result()
+        try:
+            value = compute()
+            self._keep(key, value)
+            own.set_result(value)
+            return value
+        except BaseException as error:
+            own.set_exception(error)
+            raise
+        finally:
+            with self._lock:
+                del self._under_way[key]
+
+    def _keep(self, key: tuple[Hashable, ...], value: object) -> None:
         size = ENTRY_BYTES + _size(value)
         with self._lock:
             self.computed[key[0]] += 1
-            if size <= self.cache_bytes and key not in self._entries:
+            if size <= self.cache_bytes:
                 self._entries[key] = (value, size)
                 self.held_bytes += size
                 while self.held_bytes > self.cache_bytes:
                     self.held_bytes -= self._entries.popitem(last=False)[1][1]
-        return value
 
     def clear(self) -> None:
         with self._lock:

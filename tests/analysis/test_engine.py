@@ -83,7 +83,7 @@ def test_folds_and_draws_side_by_side_change_no_number(monkeypatch):
     pair, settings = related_pair(*WIDE), replace(BRIEF, null_draws=3, test_folds=3)
     expected = [numbers(fit(*pair, settings)) for fit in EVERY_FIT]
     monkeypatch.setattr(unit, "SMALLEST_THREADED", 0)
-    monkeypatch.setattr(unit, "worker_count", lambda *_: 2)
+    monkeypatch.setattr(unit, "crowded_count", lambda *_: 2)
     for fit, alone in zip(EVERY_FIT, expected, strict=True):
         np.testing.assert_allclose(np.abs(numbers(fit(*pair, settings))), np.abs(alone), atol=1e-6)
     assert len({*unit.Unit(*pair, settings, None, None).each(lambda _: threading.get_ident(), range(3))}) > 1
