@@ -15,6 +15,7 @@ from ..study.conditions import CellId
 from ..tasks.capture import capture_shard, import_file
 from .cells import plan_cells
 from .keys import capture_keys
+from .pooling import pool_by_opening
 from .progress import progress, say
 from .run import Run
 from .shards import spread_missing, with_keys
@@ -42,7 +43,8 @@ def capture_vectors(run: Run, lineup: Lineup) -> None:
     def capture(title: str, lacking: pl.DataFrame, keep: Callable[[pa.Table], None] | None = None) -> None:
         """`lacking` has each key to compute, with its layers and slots."""
         missing = {cell: rows.join(lacking, on="key", maintain_order="left") for cell, rows in wanted.items()}
-        spread_missing(run, title, ACTIVATION_INDEX, missing, prepare, _SHARD_ROWS, set(), keep)
+        pools = pool_by_opening(lineup, missing)
+        spread_missing(run, title, ACTIVATION_INDEX, pools, prepare, _SHARD_ROWS, set(), keep)
 
     def prepare(cell: CellId, shard: pl.DataFrame) -> partial[pa.Table]:
         layers, slots = (shard[name].explode().unique().sort().to_list() for name in ("layers", "slots"))

@@ -11,6 +11,7 @@ from ..study.conditions import CellId
 from ..tasks.generate import generate_shard
 from ..tasks.render import render_openings
 from .keys import SAMPLE, first_reply_requests, prompt_keys
+from .pooling import pool_by_model
 from .rendering import SHARD_ROWS, render_missing
 from .run import Run
 from .shards import compute_missing, spread_missing, with_keys
@@ -30,7 +31,7 @@ def rewrite_first_replies(run: Run, lineup: Lineup, first: int | None, shard_row
     def write(cell: CellId, shard: pl.DataFrame) -> partial[pa.Table]:
         return partial(generate_shard, run.root, lineup, cell, shard)
 
-    spread_missing(run, "first replies", COMPLETIONS, wanted, write, shard_rows)
+    spread_missing(run, "first replies", COMPLETIONS, pool_by_model(lineup, wanted), write, shard_rows)
     prompts = {cell: _with_reply(run, lineup, cell, rows) for cell, rows in wanted.items()}
     render_missing(run, lineup, "prompts with a first reply", prompts)
 

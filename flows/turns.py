@@ -16,6 +16,7 @@ from ..tasks.simulate import simulate_shard
 from .first_replies import rewrite_first_replies
 from .keys import completion_keys, sampling_seeds, verdict_keys
 from .paid_turns import ask_judge, ask_simulator
+from .pooling import pool_by_model
 from .run import Run
 from .shards import compute_missing, spread_missing, with_keys
 
@@ -28,26 +29,29 @@ _POOLS = """select model, condition, seed, conversation_id, u1, a1, u2, turn, pr
 
 
 def generate_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
-    study, wanted, paid = run.study, {}, {}
+    study, own, simulated = run.study, {}, {}
 
     def write(cell: CellId, shard: pl.DataFrame) -> partial[pa.Table]:
         if study.is_simulated(cell):
             return partial(simulate_shard, lineup, shard)
         return partial(generate_shard, run.root, lineup, cell, shard)
 
-    pools = _pools(run, first)
-    # Ordered by the model that writes, so that each is loaded once.
-    for cell in sorted(pools, key=lambda c: study.simulator_model if study.is_simulated(c) else c.model):
-        rows = pools[cell].with_columns(sampling_seed=pl.Series(sampling_seeds(lineup, cell, pools[cell])))
-        group = paid if study.is_simulated(cell) and study.simulator.is_remote else wanted
+    def writer(cell: CellId) -> str:
+        return study.simulator_model if study.is_simulated(cell) else cell.model
+
+    for cell, pool in _pools(run, first).items():
+        rows = pool.with_columns(sampling_seed=pl.Series(sampling_seeds(lineup, cell, pool)))
+        group = simulated if study.is_simulated(cell) else own
         group[cell] = with_keys(run, "completion", cell, rows, completion_keys(lineup, cell, rows))
+    local = {**pool_by_model(lineup, own), **({} if study.simulator.is_remote else simulated)}
+    wanted = {cell: local[cell] for cell in sorted(local, key=writer)}  # so that each model is loaded once
     shard_rows = _BATCHES_PER_SHARD * study.generation.batch_size
     with generating():
         rewrite_first_replies(run, lineup, first, shard_rows)
-        _lend_to_bridges(run, "completion", wanted | paid)
+        _lend_to_bridges(run, "completion", own | simulated)
         spread_missing(run, "turns", COMPLETIONS, wanted, write, shard_rows)
-    if paid:
-        ask_simulator(run, paid)
+    if simulated and study.simulator.is_remote:
+        ask_simulator(run, simulated)
 
 
 def judge_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:

@@ -1,6 +1,6 @@
 """The capture loop. It needs only torch and transformers, so it can be timed on a bare GPU host."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -8,7 +8,8 @@ import torch
 
 from ..errors import LatticeError
 from .batches import Batch, run_batches
-from .packing import Packed, finishing_only, is_packing, pick
+from .kinship import batches_by_tokens
+from .packing import Packed, can_pack, finishing_only, is_packing, pick
 
 Spans = Mapping[str, tuple[int, int]]
 Vectors = dict[int, dict[str, torch.Tensor]]
@@ -50,26 +51,13 @@ def capture(
     def forward(model: Any, batch: Batch) -> Vectors:
         return _forward(model, [rows[i] for i in batch], [spans[i] for i in batch], layers)
 
-    batches = list(batches_by_tokens([len(row) for row in rows], model.device, batch_tokens))
+    batches = list(batches_by_tokens(rows, model.device, batch_tokens, packed=can_pack(model)))
     results = run_batches(model, batches, forward)
     restore = torch.tensor([index for batch, _ in results for index in batch]).argsort()
     return {
         layer: {slot: torch.cat([part[layer][slot] for _, part in results])[restore] for slot in spans[0]}
         for layer in layers
     }
-
-
-def batches_by_tokens(
-    lengths: Sequence[int], device: torch.device, batch_tokens: int | None = None
-) -> Iterator[list[int]]:
-    """Longest first, so that a lack of memory shows at once."""
-    # Small batches stay in a CPU's cache; a GPU needs large ones to fill it.
-    batch_tokens = batch_tokens or (1024 if device.type == "cpu" else 16384)
-    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
-    while order:
-        size = max(1, batch_tokens // lengths[order[0]])
-        yield order[:size]
-        order = order[size:]
 
 
 def _forward(

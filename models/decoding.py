@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
 
-from .capture import batches_by_tokens, find_blocks
-from .packing import Packed, attention, finishing_only, heads_at, pick
+from .capture import find_blocks
+from .kinship import batches_by_tokens
+from .packing import Packed, finishing_only, heads_at, pick
 
 Prompts = Sequence[Sequence[int]]
 
@@ -53,7 +55,7 @@ class PackedDecoder:
         self._shape = len(prompts), self._filled + max_new_tokens
         self._lengths = torch.tensor([len(row) for row in prompts], device=model.device)
         self._buffers: dict[Any, Tensor] = {}  # by attention module: (2, rows, heads, columns, head width)
-        batches = list(batches_by_tokens([len(row) for row in prompts], model.device))
+        batches = list(batches_by_tokens(prompts, model.device, packed=True))
         logits = torch.cat([self._read(batch, [prompts[row] for row in batch]) for batch in batches])
         self.logits = logits[torch.tensor([row for batch in batches for row in batch]).argsort()]
 
@@ -100,4 +102,7 @@ class PackedDecoder:
         keys, values = self._buffers[module][:, : len(query), :, start : self._filled]
         keys[:, :, -1:], values[:, :, -1:] = key, value
         mask = visible[:, None, None, start:].to(query.device)
-        return attention(module, query, keys, values, mask, **options)
+        # Heads that share their keys ask as if they were several tokens, so the keys are read only once.
+        grouped = query.reshape(len(query), keys.shape[1], -1, query.shape[3])
+        output = scaled_dot_product_attention(grouped, keys, values, mask, scale=options["scaling"])
+        return output.reshape(len(query), 1, query.shape[1], -1)

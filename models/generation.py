@@ -1,5 +1,6 @@
 """Generation with transformers. The loop is our own, so a model's generation defaults play no part."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -10,7 +11,8 @@ from ..study.model_settings import Sampling
 from .batches import Batch, run_batches
 from .decoding import PackedDecoder, PaddedDecoder
 from .interfaces import Completion, TurnRequest, trim_at_stop
-from .packing import is_packing
+from .kinship import find_kin
+from .packing import can_pack, is_packing
 
 
 class LocalGenerator:
@@ -26,12 +28,12 @@ class LocalGenerator:
         self._sampling, self._batch_size = sampling, batch_size
 
     def generate(self, requests: Sequence[TurnRequest]) -> list[Completion]:
-        order = sorted(range(len(requests)), key=lambda index: len(requests[index].token_ids))
-        workers = worker_count(self._model.device, len(order))
+        kin = find_kin([request.token_ids for request in requests], None if can_pack(self._model) else 0)
+        workers = worker_count(self._model.device, len(kin))
         # Batches that run side by side are dealt alike, so that they end together.
-        size = workers * self._batch_size
-        rounds = [order[start : start + size] for start in range(0, len(order), size)]
-        batches = [batch for rows in rounds for hand in range(workers) if (batch := rows[hand::workers])]
+        order = [row for hand in range(workers) for group in kin[hand::workers] for row in group.rows]
+        count = min(len(order), workers * math.ceil(len(order) / (workers * self._batch_size)))
+        batches = [order[len(order) * n // count : len(order) * (n + 1) // count] for n in range(count)]
 
         def write(model: Any, batch: Batch) -> list[Completion]:
             return self._generate_batch(model, [requests[index] for index in batch])

@@ -19,16 +19,17 @@ _IMPLEMENTATION = "speaker_lattice"
 Attend = Callable[..., Tensor]
 
 
+def can_pack(model: Any) -> bool:
+    is_stock = type(model).__module__.startswith("transformers.models.")  # not a model's own code
+    config = model.config
+    return is_stock and config.model_type in PACKED_FAMILIES and config._attn_implementation == "sdpa"
+
+
 def enable_packing(model: Any) -> None:
     """If the model can be packed, each of its calls from now on takes an `attend` function."""
     from transformers import AttentionInterface  # slow to import, and a finished study needs no model
 
-    is_stock = type(model).__module__.startswith("transformers.models.")  # not a model's own code
-    if (
-        is_stock
-        and model.config.model_type in PACKED_FAMILIES
-        and model.config._attn_implementation == "sdpa"
-    ):
+    if can_pack(model):
         AttentionInterface.register(_IMPLEMENTATION, _delegate)
         model.config._attn_implementation = _IMPLEMENTATION
 
@@ -37,7 +38,7 @@ def is_packing(model: Any) -> bool:
     return model.config._attn_implementation == _IMPLEMENTATION
 
 
-def attention(
+def _attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any
 ) -> Tensor:
     """What the model would have called. Without a mask it is causal."""
@@ -83,7 +84,7 @@ class Packed:
         if window and window < width:
             mask = query.new_ones((1, 1, width, width), dtype=torch.bool).tril().triu(1 - window)
         query, key, value = (heads_at(heads, self.places) for heads in (query, key, value))
-        output = attention(module, query, key, value, mask, **options)
+        output = _attention(module, query, key, value, mask, **options)
         return pick(output.flatten(end_dim=1), self._origins)[None]
 
 

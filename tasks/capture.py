@@ -20,7 +20,10 @@ from .render import read_renders
 def capture_shard(
     root: Path, lineup: Lineup, cell: CellId, shard: pl.DataFrame, layers: list[int], slots: list[str]
 ) -> pa.Table:
-    """`shard` has key and render_key. Returns index rows, for shards that are already whole on disk."""
+    """Rows of `cell`, and of the cells that open like it. `shard` has key and render_key.
+
+    Returns index rows, for shards that are already whole on disk.
+    """
     renders = read_renders(root, shard["render_key"])
     spans = [
         {span["slot"]: (span["start"], span["stop"]) for span in row if span["slot"] in slots}

@@ -1,4 +1,4 @@
-"""Writing a shard of a pool's turns."""
+"""Writing a shard of a model's turns."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,14 +15,13 @@ from .base import shard_task
 from .render import read_renders
 
 
-@shard_task("generate {cell}")
+@shard_task("generate {cell.model}")
 def generate_shard(root: Path, lineup: Lineup, cell: CellId, shard: pl.DataFrame) -> pa.Table:
-    """`shard` has key, prompt_key and sampling_seed."""
-    stops = lineup.study.condition(cell.condition).stop_strings
+    """Rows of any of the model's cells. `shard` has key, prompt_key, sampling_seed and condition."""
+    stops = {name: lineup.study.condition(name).stop_strings for name in shard["condition"].unique()}
     prompts = read_renders(root, shard["prompt_key"])["token_ids"].to_list()
-    requests = [
-        TurnRequest(ids, seed, stops) for ids, seed in zip(prompts, shard["sampling_seed"], strict=True)
-    ]
+    rows = zip(prompts, shard["sampling_seed"], shard["condition"], strict=True)
+    requests = [TurnRequest(ids, seed, stops[condition]) for ids, seed, condition in rows]
     completions = generator_for(lineup, cell.model).generate(requests)
     return completion_rows(shard, lineup.checkpoints[cell.model].name, completions)
 
