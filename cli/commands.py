@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ..errors import LatticeError
-from ..flows.environment import configure_hub, configure_prefect
+from ..flows.environment import configure_hub, configure_prefect, lasting_objects
 from ..storage.location import lake_path
 from .parsing import Commands
 
@@ -85,13 +85,14 @@ def fit(arguments: Namespace) -> None:
 def _start_prefect_while_importing(root: Path, flow: str) -> None:
     """Each takes many seconds, and the server starts in a process of its own."""
     configure_prefect(root)
-    from ..expectations.suite import great_expectations
-    from ..flows.server import start_prefect
-    from ..storage.folder import create_lake
+    with lasting_objects():
+        from ..expectations.suite import great_expectations
+        from ..flows.server import start_prefect
+        from ..storage.folder import create_lake
 
-    if (root / "prefect").is_dir():
-        create_lake(root)  # so that `lattice ui` finds it at once, and a history damaged now is mended later
-    start_prefect(meanwhile=lambda: (import_module(flow, __package__), great_expectations()))
+        if (root / "prefect").is_dir():
+            create_lake(root)  # so that `lattice ui` finds it at once, and a damaged history is mended later
+        start_prefect(meanwhile=lambda: (import_module(flow, __package__), great_expectations()))
 
 
 def _conclude(root: Path, study: str) -> None:

@@ -1,6 +1,9 @@
 """Defaults for the libraries that read their settings at import. A user's own values stand."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 _RECORDER = "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER"
@@ -9,6 +12,8 @@ _RECORDER = "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER"
 def configure_threads() -> None:
     # Threads that spin while they wait make torch ten times slower once anything else wants a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if Path("/sys/kernel/mm/transparent_hugepage").is_dir():  # elsewhere torch would warn
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # large tensors then cost few page faults
 
 
 def configure_hub() -> None:
@@ -38,3 +43,17 @@ def configure_prefect(root: Path) -> None:
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+
+
+@contextmanager
+def lasting_objects() -> Iterator[None]:
+    """For a process's heavy imports, whose million objects the collector would scan again and again."""
+    if gc.get_freeze_count() or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

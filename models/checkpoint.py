@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from httpx2 import HTTPError
 from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import GatedRepoError, StrictDataclassError, XetDownloadError
+from huggingface_hub.errors import GatedRepoError, StrictDataclassError
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.logging import disable_progress_bar
@@ -202,7 +202,8 @@ def _explained(name: str) -> Iterator[None]:
         raise LatticeError(f"{name} does not fit on the GPU: free its memory, or raise its gpus.") from error
     except SafetensorError as error:
         raise LatticeError(f"{name} has damaged weights ({error}): copy or download them again.") from error
-    except (OSError, ValueError, ImportError, HTTPError, XetDownloadError, StrictDataclassError) as error:
+    # A failed Xet download is a plain RuntimeError.
+    except (OSError, ValueError, ImportError, HTTPError, RuntimeError, StrictDataclassError) as error:
         if "trust_remote_code=True" in str(error):
             raise LatticeError(
                 f"{name} needs code of its own, which runs only if the study asks: read it, then set "

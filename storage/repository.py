@@ -64,7 +64,7 @@ class Repository:
             yield
         except errors.HFValidationError as error:
             raise LatticeError(f"{self.name!r} is no repository's name: {error}") from None
-        except (HTTPError, OSError, errors.XetDownloadError, RuntimeError) as error:
+        except (HTTPError, OSError, RuntimeError) as error:
             raise LatticeError(f"{self.name}: {_advice(error, writing)}") from None
 
 
