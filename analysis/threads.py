@@ -55,7 +55,10 @@ def side_by_side(
     pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(share,))
     try:
         futures = [pool.submit(work, piece) for piece in pieces]
-        done = wait(futures, return_when=FIRST_EXCEPTION).done
+        done = set()
+        # Under Polars' signal handler, Ctrl-C does not end a wait that has no time limit.
+        while len(done) < len(futures) and not any(future.exception() for future in done):
+            done = wait(futures, timeout=0.2, return_when=FIRST_EXCEPTION).done
         return [future.result() for future in futures if future in done]
     finally:
         abandon()

@@ -63,6 +63,7 @@ class Workspace:
         finally:
             with self._lock:
                 del self._under_way[key]
+            del own, promised  # or an error's traceback would be in a cycle, and keep a full GPU's tensors
 
     def _keep(self, key: tuple[Hashable, ...], value: object) -> None:
         size = ENTRY_BYTES + _size(value)

@@ -25,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"lattice: {error}", *getattr(error, "examples", ()), sep="\n  ", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("lattice: interrupted. Finished work is kept, and the same command resumes.", file=sys.stderr)
+        resumes = arguments.action in (commands.run, commands.fit)
+        kept = " Finished work is kept, and the same command resumes." if resumes else ""
+        print(f"lattice: interrupted.{kept}", file=sys.stderr)
         return 130
     return 0

@@ -86,7 +86,8 @@ def test_folds_and_draws_side_by_side_change_no_number(monkeypatch):
     monkeypatch.setattr(unit, "crowded_count", lambda *_: 2)
     for fit, alone in zip(EVERY_FIT, expected, strict=True):
         np.testing.assert_allclose(np.abs(numbers(fit(*pair, settings))), np.abs(alone), atol=1e-6)
-    assert len({*unit.Unit(*pair, settings, None, None).each(lambda _: threading.get_ident(), range(3))}) > 1
+    together = threading.Barrier(2, timeout=10)
+    assert {*unit.Unit(*pair, settings, None, None).each(lambda _: together.wait(), range(2))} == {0, 1}
 
 
 @pytest.mark.parametrize("fit", EVERY_FIT)

@@ -41,6 +41,12 @@ def test_capture_reads_the_prompt_that_generation_read(lake):
     assert same.item()
 
 
+def test_the_assistant_and_the_users_of_a_framing_share_their_shards(lake):
+    query = """select count(distinct condition) as conditions, count(distinct model)
+        from captured_vectors group by shard order by conditions"""
+    assert lake.sql(query).rows() == [(1, 1)] * 18 + [(4, 1)] * 6
+
+
 def test_stored_errors_give_back_each_r2(lake):
     gap = lake.sql(
         """select max(abs(r2_9 - again)), count(*) from pair_digest join (

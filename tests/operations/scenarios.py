@@ -173,7 +173,7 @@ def browse():
             ("study", "SubflowRuns", "cell fits whole"),
             ("study", "Artifacts", "yields-whole"),
             ("generate", "Artifacts", "turns: "),
-            ("generate", "TaskRuns", "generate instruct/"),
+            ("generate", "TaskRuns", "generate instruct"),
         ):
             page.goto(f"{home}/runs/flow-run/{flow_run(name)['id']}?tab={tab}")
             expect(page.get_by_text(text).first).to_be_visible()
