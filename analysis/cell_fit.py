@@ -11,7 +11,7 @@ from torch import Tensor
 from .cell import Cell
 from .folds import Fold
 from .results import CeilingFit, fit_fields
-from .retrieval import FoldRanks, Retrieval, Retriever, rank_fold
+from .retrieval import FoldRanks, Retrieval, rank_fold, summarise_ranks
 from .rows import Rows
 from .scores import Scores, null_summary, squared_errors
 from .settings import DEFAULT_SETTINGS, FitSettings
@@ -71,7 +71,7 @@ def fit_cell(
         identity_errors=scores.errors("identity"),
         null_mean=null_mean,
         null_high=null_high,
-        retrieval=Retriever(ranks).summary(),
+        retrieval=summarise_ranks(ranks),
         reduction=scores.reduction(),
     )
 

@@ -10,7 +10,7 @@ from .cell import Cell
 from .folds import Fold
 from .maps import Svd
 from .results import BatteryFit, fit_fields, ratio
-from .retrieval import FoldRanks, Retrieval, Retriever, rank_fold
+from .retrieval import FoldRanks, Retrieval, rank_fold, summarise_ranks
 from .rows import Rows
 from .scores import Scores, squared_errors
 from .settings import DEFAULT_SETTINGS, FitSettings
@@ -67,7 +67,7 @@ def fit_readout(
         r2={name: scores.r2(name) for name in PREDICTORS},
         cosine_with_free={name: cosines[0].get(name) for name in DERIVED},
         effective_rank=eranks[0],
-        retrieval=Retriever(ranks).summary(),
+        retrieval=summarise_ranks(ranks),
         reduction=scores.reduction(),
     )
 

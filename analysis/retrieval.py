@@ -1,6 +1,6 @@
 """How often a prediction picks its own target out of the fold's test rows."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -52,18 +52,8 @@ def rank_fold(predictions: dict[str, Tensor], truth: Tensor) -> FoldRanks:
     return FoldRanks(len(truth), ranks)
 
 
-class Retriever:
-    """Collects ranks over the folds."""
-
-    def __init__(self, folds: Iterable[FoldRanks] = ()) -> None:
-        self._folds = list(folds)
-
-    def add(self, predictions: dict[str, Tensor], truth: Tensor) -> None:
-        self._folds.append(rank_fold(predictions, truth))
-
-    def summary(self) -> tuple[Retrieval, ...]:
-        reads = self._folds[0].ranks if self._folds else ()
-        return tuple(_summarise(name, metric, self._folds) for name, metric in reads)
+def summarise_ranks(folds: Sequence[FoldRanks]) -> tuple[Retrieval, ...]:
+    return tuple(_summarise(name, metric, folds) for name, metric in (folds[0].ranks if folds else ()))
 
 
 def _ranks(queries: Tensor, true_rows: Tensor, candidates: Tensor, penalty: Tensor | float) -> Tensor:
@@ -76,7 +66,7 @@ def _ranks(queries: Tensor, true_rows: Tensor, candidates: Tensor, penalty: Tens
     return torch.cat(ranks)
 
 
-def _summarise(predictor: str, metric: Metric, folds: list[FoldRanks]) -> Retrieval:
+def _summarise(predictor: str, metric: Metric, folds: Sequence[FoldRanks]) -> Retrieval:
     by_fold = [(fold.ranks[predictor, metric], fold.candidates) for fold in folds]
     ranks = torch.cat([asked for asked, _ in by_fold]).cpu().numpy()
 

@@ -4,8 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from .cell import Cell
+from .folds import Fold
 from .results import Fit, fit_fields
-from .retrieval import Retrieval, Retriever
+from .retrieval import FoldRanks, Retrieval, rank_fold, summarise_ranks
 from .settings import DEFAULT_SETTINGS, FitSettings
 from .transfer import Transfer
 from .unit import Unit
@@ -28,12 +29,15 @@ def fit_retrieval(
     rows: Collection[str] | None = None,
     workspace: Workspace | None = None,
 ) -> RetrievalFit:
-    unit, retriever = Unit(source, target, settings, rows, workspace), Retriever()
-    for fold in unit.folds if unit.fitted else ():
+    unit = Unit(source, target, settings, rows, workspace)
+
+    def rank(fold: Fold) -> FoldRanks:
         t = Transfer(unit, fold)
         predictions = {"ceiling": t.x_T.test @ unit.ridge(t.x_T, t.y_T) + t.y_T.mean}
         if unit.x.is_shared and unit.y.is_shared:
             predictions["rung_1"] = t.x_about_source @ t.W + t.y_mean_S
             predictions["rung_4"] = t.x_T.test @ t.W + t.y_T.mean
-        retriever.add({name: value.dense() for name, value in predictions.items()}, t.y_T.truth.dense())
-    return RetrievalFit(**fit_fields(unit), retrieval=retriever.summary())
+        return rank_fold({name: value.dense() for name, value in predictions.items()}, t.y_T.truth.dense())
+
+    ranks = unit.each(rank, unit.folds if unit.fitted else ())
+    return RetrievalFit(**fit_fields(unit), retrieval=summarise_ranks(ranks))

@@ -10,8 +10,6 @@ import argparse
 import json
 import multiprocessing
 import random
-import resource
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -19,6 +17,8 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+
+from memory import peak_resident_bytes
 
 from speaker_lattice.text.corpus import Conversation, draw_sample, fingerprint  # pyright: ignore[reportMissingImports]
 
@@ -79,9 +79,7 @@ def measure(path: Path, size: int) -> str:
     fingerprint([str(path)])
     sample = draw_sample([str(path)], size=size, seed=0, language="English", screen=over_budget)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    peak_bytes = peak_resident_bytes()
     statuses = Counter({status: count for (_, status), count in sample.counts.items()})
     return (
         f"{path.name}: {path.stat().st_size / 1e9:.2f} GB, {statuses.total():,} rows, wall {wall:.0f} s, "

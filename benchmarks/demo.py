@@ -16,7 +16,8 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from measure import peak_bytes, show, show_costs, show_device, timed
+from measure import show, show_costs, show_device, timed
+from memory import peak_resident_bytes
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from speaker_lattice import Lake
@@ -64,7 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             show(name, f"{seconds // 60:.0f}:{int(seconds % 60):02d}, {run['rows_computed']:,} rows computed")
             show("  seconds by stage", run["stage_seconds"])
             if name == "first run":
-                peak = peak_bytes(CPU, resource.RUSAGE_CHILDREN)
+                peak = peak_resident_bytes(resource.RUSAGE_CHILDREN)
                 show_costs(peak, model_flops(Lake(lake), run) / seconds, CPU, torch.float32)
 
 

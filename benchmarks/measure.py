@@ -4,8 +4,6 @@
 # pyright: reportMissingImports=false
 
 import argparse
-import resource
-import sys
 import time
 from collections.abc import Callable
 from functools import cache
@@ -13,6 +11,7 @@ from typing import Any, TypeVar
 
 import checkout  # noqa: F401
 import torch
+from memory import peak_resident_bytes
 from torch.overrides import TorchFunctionMode
 
 from speaker_lattice.analysis import Workspace
@@ -68,11 +67,9 @@ def timed(work: Callable[[], T], device: torch.device) -> tuple[T, float]:
     return result, time.perf_counter() - start
 
 
-def peak_bytes(device: torch.device, whose: int = resource.RUSAGE_SELF) -> int:
+def peak_bytes(device: torch.device) -> int:
     """The most that the process has held so far: resident memory, or tensors on the GPU."""
-    if device.type == "cuda":
-        return torch.cuda.max_memory_allocated(device)
-    return resource.getrusage(whose).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return torch.cuda.max_memory_allocated(device) if device.type == "cuda" else peak_resident_bytes()
 
 
 @cache

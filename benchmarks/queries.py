@@ -10,8 +10,6 @@ is timed in a new process, after its imports. `--lake` keeps the lake for the ne
 
 import argparse
 import multiprocessing
-import resource
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -19,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from memory import peak_resident_bytes
 
 from speaker_lattice import Lake  # pyright: ignore[reportMissingImports]
 from speaker_lattice.sql.database import connect  # pyright: ignore[reportMissingImports]
@@ -86,7 +85,7 @@ def answer(root: Path, query: str) -> str:
     start, cpu = time.perf_counter(), time.process_time()
     rows = len(Lake(root).sql(query))
     seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = peak_resident_bytes()
     return f"{query}: {rows:,} rows in {seconds:.2f} s ({cpu:.2f} s of CPU), peak {peak / 1e9:.2f} GB"
 
 

@@ -72,10 +72,11 @@ def test_identity_is_undefined_across_widths():
 def test_ranks_agree_with_scipy_across_chunks(monkeypatch):
     monkeypatch.setattr(retrieval, "CHUNK_ROWS", 7)
     truth, noise = np.random.default_rng(0).normal(size=(2, 40, 4)) + 0.5
-    retriever = retrieval.Retriever()
-    retriever.add({"noisy": torch.from_numpy(truth + noise)}, torch.from_numpy(truth))
-    assert len(retriever.summary()) == 2
-    for row in retriever.summary():
+    summary = retrieval.summarise_ranks(
+        [retrieval.rank_fold({"noisy": torch.from_numpy(truth + noise)}, torch.from_numpy(truth))]
+    )
+    assert len(summary) == 2
+    for row in summary:
         distances = cdist(truth + noise, truth, row.metric)
         ranks = (distances <= distances.diagonal()[:, None]).sum(1)
         assert [row.accuracy_1, row.accuracy_5, row.accuracy_10] == [(ranks <= k).mean() for k in (1, 5, 10)]
@@ -85,18 +86,18 @@ def test_ranks_agree_with_scipy_across_chunks(monkeypatch):
 def test_a_large_fold_ranks_an_even_sample_of_its_rows_among_all_of_them(monkeypatch):
     monkeypatch.setattr(retrieval, "MOST_QUERIES", 10)
     truth, noise = np.random.default_rng(0).normal(size=(2, 40, 4)) + 0.5
-    retriever = retrieval.Retriever()
-    retriever.add({"noisy": torch.from_numpy(truth + noise)}, torch.from_numpy(truth))
-    row, distances = retriever.summary()[0], cdist(truth + noise, truth)
+    summary = retrieval.summarise_ranks(
+        [retrieval.rank_fold({"noisy": torch.from_numpy(truth + noise)}, torch.from_numpy(truth))]
+    )
+    row, distances = summary[0], cdist(truth + noise, truth)
     ranks = (distances <= distances.diagonal()[:, None]).sum(1)[::4]
     assert (row.accuracy_5, row.median_rank, row.chance_5) == ((ranks <= 5).mean(), np.median(ranks), 5 / 40)
 
 
 def test_tied_targets_are_not_hits():
     truth = torch.from_numpy(np.random.default_rng(0).normal(size=(10, 33))).repeat(2, 1)
-    retriever = retrieval.Retriever()
-    retriever.add({"perfect": truth}, truth)
-    assert [(row.accuracy_1, row.median_rank) for row in retriever.summary()] == [(0, 2), (0, 2)]
+    summary = retrieval.summarise_ranks([retrieval.rank_fold({"perfect": truth}, truth)])
+    assert [(row.accuracy_1, row.median_rank) for row in summary] == [(0, 2), (0, 2)]
 
 
 def test_bootstrap_weights_are_poisson_and_follow_the_conversation():
