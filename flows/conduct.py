@@ -10,6 +10,7 @@ from prefect import flow, get_client, runtime
 from ..expectations.rules import try_rules
 from ..study.study import Study
 from .artifacts import publish_results
+from .killed import noting_flow_run
 from .progress import say
 from .record import Inputs, open_run
 from .reporting import report_on
@@ -42,7 +43,8 @@ def open_reported_run(
 def run_as_flow(run: Run, name: str, stages: Callable[[], None]) -> None:
     def work() -> None:
         try:
-            stages()
+            with noting_flow_run(run.root):
+                stages()
         except Exception:
             with suppress(Exception):  # the run's own failure is the one to raise
                 publish_results(run.root, run.label)

@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from prefect import flow, get_client
+from prefect import flow, get_client, task
 from prefect.client.schemas import filters
+from prefect.states import Running
 
 from speaker_lattice import Lake
 from speaker_lattice.errors import LatticeError
 from speaker_lattice.flows import deployments
 from speaker_lattice.flows.artifacts import artifact_key
+from speaker_lattice.flows.killed import noting_flow_run
 from speaker_lattice.flows.record import Inputs, open_run
 from speaker_lattice.flows.server import start_prefect
 from speaker_lattice.flows.serving import served_deployments
@@ -146,6 +148,25 @@ def test_sigterm_stores_the_queued_rows_as_ctrl_c_does(client, tmp_path):
         flow(work)()
     assert Lake(tmp_path).sql("select state, key from runs, completions").rows() == [("interrupted", "paid")]
     assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+
+
+def test_the_next_run_marks_a_killed_one_crashed_unless_it_runs_in_a_copy(client, tmp_path):
+    @flow
+    def study(root):
+        with noting_flow_run(root):
+            pass
+
+    killed = client.create_flow_run(study, state=Running())
+    call = client.create_task_run(task(lambda: None), killed.id, "0", state=Running())
+    stage = client.create_flow_run(study, parent_task_run_id=call.id, state=Running())
+    shard = client.create_task_run(task(lambda: None), stage.id, "0", state=Running())
+    for name, state in (("copy", "Running"), ("lake", "Crashed")):
+        (root := tmp_path / name).mkdir()
+        (root / "flow_run.json").write_text(json.dumps({str(tmp_path / "lake"): str(killed.id)}))
+        study(root)
+        left = [*map(client.read_flow_run, (killed.id, stage.id)), client.read_task_run(shard.id)]
+        assert [run.state.name for run in left] == [state] * 3
+        assert not any(root.iterdir())
 
 
 def test_serve_offers_what_prefect_yaml_declares(tmp_path):
