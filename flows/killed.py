@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import UUID
 
@@ -22,7 +22,8 @@ def noting_flow_run(root: Path) -> Iterator[None]:
     note = root / "flow_run.json"
     # The note goes by the lake's path, since that of a copy may name a run that is alive in the original.
     if note.exists() and (killed := json.loads(note.read_bytes()).get(str(root))):
-        _mark_crashed(UUID(killed))
+        with suppress(Exception):  # old history is no reason to refuse a run
+            _mark_crashed(UUID(killed))
     write_whole(note, json.dumps({str(root): runtime.flow_run.id}).encode())
     try:
         yield

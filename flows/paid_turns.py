@@ -19,13 +19,14 @@ from .asking import ask_until_settled
 from .keys import draw_keys
 from .ledger import Ledger
 from .run import Run
+from .shards import without_keys
 
 
 def ask_simulator(run: Run, pools: Mapping[CellId, pl.DataFrame]) -> None:
     """Each pool has key, u1, a1 and sampling_seed. An API takes no seed; it only tells draws apart."""
     service = Service("simulator", run.study.simulator)
     rows = pl.concat(pools.values()).unique("key", maintain_order=True)
-    rows = _missing(rows, run.stored_keys(COMPLETIONS))
+    rows = without_keys(rows, run.stored_keys(COMPLETIONS))
     prompts = {key: simulation_prompt(u1, a1) for key, u1, a1 in rows.select("key", "u1", "a1").iter_rows()}
     ledger, settle = Ledger(run, service), partial(settled_completion, service)
     try:
@@ -44,7 +45,7 @@ def ask_judge(run: Run, lineup: Lineup, pools: Mapping[CellId, pl.DataFrame]) ->
     settings, stored = run.study.judge, run.stored_keys(JUDGEMENTS)
     service, prompts, turns = Service("judge", settings), {}, {}
     for cell, rows in pools.items():
-        rows = _missing(rows, stored)
+        rows = without_keys(rows, stored)
         for key, request in zip(rows["key"], judge_requests(lineup, cell, rows), strict=True):
             prompt = judge_prompt(request)
             draws = draw_keys(service, prompt, settings.draws) if request.turn else []
@@ -63,7 +64,3 @@ def ask_judge(run: Run, lineup: Lineup, pools: Mapping[CellId, pl.DataFrame]) ->
             if len(verdicts) == len(draws) and (draws or is_whole):
                 judged += verdict_rows(key, service.model, turn, verdicts or [EMPTY_TURN])
         run.store([(JUDGEMENTS.name, JUDGEMENTS.from_rows(judged))])
-
-
-def _missing(rows: pl.DataFrame, stored: set[str]) -> pl.DataFrame:
-    return rows.filter(pl.Series([key not in stored for key in rows["key"]], dtype=pl.Boolean))

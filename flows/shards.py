@@ -59,8 +59,7 @@ def _missing_shards(
     seen, shards = set(stored), []
     for cell, rows in wanted.items():
         # Cells may want the same key, as all want one simulated turn; the first computes it.
-        rows = rows.unique("key", maintain_order=True)
-        missing = rows.filter(pl.Series([key not in seen for key in rows["key"]], dtype=pl.Boolean))
+        missing = without_keys(rows.unique("key", maintain_order=True), seen)
         shards += [(cell, shard) for shard in missing.iter_slices(shard_rows)]
         seen.update(rows["key"])
     return shards
@@ -71,3 +70,7 @@ def with_keys(run: Run, stage: str, cell: CellId, rows: pl.DataFrame, keys: list
     rows = rows.with_columns(key=pl.Series(keys, dtype=pl.String))
     run.plan(stage, cell, rows)
     return rows
+
+
+def without_keys(rows: pl.DataFrame, stored: set[str]) -> pl.DataFrame:
+    return rows.filter(pl.Series([key not in stored for key in rows["key"]], dtype=pl.Boolean))

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -73,7 +73,7 @@ class Snapshot:
             self._is_reusable &= all(each.type == duckdb.StatementType.SELECT for each in statements)
             for name in names:
                 self.declare(name)
-            result = database.connection.sql(query, params=named_in(query, parameters or {}) or None)
+            result = database.connection.sql(query, params=named_in(statements, parameters or {}) or None)
             return pl.DataFrame() if result is None else result.pl()
 
         with one_line_errors():
@@ -108,9 +108,10 @@ def choose_study(lake: Lake | Snapshot, name: str | None) -> str:
     return name or studies[0]
 
 
-def named_in(query: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+def named_in(statements: Sequence[duckdb.Statement], parameters: Mapping[str, Any]) -> dict[str, Any]:
     """DuckDB refuses a parameter that the query does not use."""
-    return {name: value for name, value in parameters.items() if re.search(rf"\${name}\b", query)}
+    used = {name.lower() for each in statements for name in each.named_parameters}
+    return {name: value for name, value in parameters.items() if name.lower() in used}
 
 
 def _interruptibly(answer: Callable[[], pl.DataFrame], connection: duckdb.DuckDBPyConnection) -> pl.DataFrame:

@@ -50,7 +50,7 @@ def export_tables(root: Path, run: Mapping[str, Any], folder: Path, *, with_text
             # The empty half types each NULL; the order keeps an unchanged study's files unchanged.
             query = f"""(from {name} limit 0) union all select {values} from {name} where {scopes[name]}
                 order by {_key(table)}"""
-            rows = lake.connection.sql(query, params=named_in(query, run))
+            rows = lake.connection.sql(query, params=named_in(lake.connection.extract_statements(query), run))
             with pq.ParquetWriter(path, table.schema, compression="zstd") as file:
                 for part in _parts(rows, table):
                     file.write_table(part, _BATCH_ROWS * 8)

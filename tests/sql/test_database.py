@@ -89,8 +89,8 @@ def test_ctrl_c_ends_a_long_query_and_the_next_one_answers(lake):
     assert lake.sql(SCORES).rows() == BOTH[1:]
 
 
-def test_a_parameter_is_not_taken_for_one_whose_name_it_begins(lake):
-    assert lake.sql("select $name", {"n": 1, "name": 2}).item() == 2
+def test_a_parameter_is_not_taken_for_a_longer_name_or_from_a_comment(lake):
+    assert lake.sql("select $name -- not $n", {"n": 1, "name": 2}).item() == 2
 
 
 def test_a_views_inputs_are_exact(monkeypatch):
