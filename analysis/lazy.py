@@ -1,5 +1,6 @@
-"""`cached_property` without Python 3.11's lock, on which threads queue even for different objects."""
+"""`cached_property` with a lock for each object. Python 3.11 has one for all objects, and 3.12 has none."""
 
+import threading
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,7 +14,11 @@ else:
         def __get__(self, instance: Any, _: type | None = None) -> Any:
             if instance is None:
                 return self
-            return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+            name, values = self._compute.__name__, vars(instance)
+            with values.setdefault(f"{name} lock", threading.Lock()):
+                if name not in values:
+                    values[name] = self._compute(instance)
+            return values[name]
 
 
 __all__ = ["lazy"]

@@ -41,20 +41,14 @@ class Scores:
         self._by_id = positions.argsort()
         self.ids = [unit.ids[position] for position in positions[self._by_id]]
 
-    def add(self, name: str, errors: Tensor) -> None:
-        self._errors[name].append(errors)
-
-    def add_null(self, name: str, errors: Tensor) -> None:
-        """Errors on the first fold, of one draw (rows) or of many (draws, rows)."""
-        self._null_errors[name].append(errors.sum(-1).flatten())
-
     def add_all(self, errors: Mapping[str, Tensor]) -> None:
         for name, values in errors.items():
-            self.add(name, values)
+            self._errors[name].append(values)
 
     def add_all_null(self, errors: Mapping[str, Tensor]) -> None:
+        """Errors on the first fold, of one draw (rows) or of many (draws, rows)."""
         for name, values in errors.items():
-            self.add_null(name, values)
+            self._null_errors[name].append(values.sum(-1).flatten())
 
     def errors(self, name: str) -> np.ndarray:
         if name not in self._errors:

@@ -24,12 +24,6 @@ def worker_count(device: torch.device, pieces: int) -> int:
     return max(count for count in range(1, min(max(pieces, 1), MOST_WORKERS) + 1) if threads % count == 0)
 
 
-def crowded_count(device: torch.device, pieces: int) -> int:
-    """The same for five folds, which divide badly: on two threads, three and then two leave none idle."""
-    threads = torch.get_num_threads() if device.type == "cpu" else 1
-    return min(pieces, 2 * threads - 1, MOST_WORKERS + 1)
-
-
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For work that more threads only slow down."""
@@ -65,3 +59,13 @@ def side_by_side(
         pool.shutdown(cancel_futures=True)
         # The workers' setting also became the default of threads yet to start.
         torch.set_num_threads(threads)
+
+
+def sharing_a_cache(work: Callable[[T], R], pieces: Sequence[T], device: torch.device) -> list[R]:
+    """`side_by_side` for a fit's folds or draws, which all begin with the same few large products."""
+    threads = torch.get_num_threads() if device.type == "cpu" else 1
+    if threads <= MOST_WORKERS:
+        # Five folds divide badly, but spare workers leave no thread idle: on two, three and then two.
+        return side_by_side(work, pieces, min(len(pieces), 2 * threads - 1, MOST_WORKERS + 1))
+    # The first piece makes those products on every thread.
+    return [work(pieces[0]), *side_by_side(work, pieces[1:], worker_count(device, len(pieces) - 1))]

@@ -16,7 +16,7 @@ from .settings import FitSettings
 from .side import Side
 from .spans import Block
 from .split import Split
-from .threads import crowded_count, one_thread, side_by_side
+from .threads import one_thread, sharing_a_cache
 from .workspace import Workspace
 
 T = TypeVar("T")
@@ -83,7 +83,7 @@ class Unit:
         if not len(pieces) or self.n * self.source.x.shape[1] < SMALLEST_THREADED:
             with one_thread():
                 return [work(piece) for piece in pieces]
-        return side_by_side(work, pieces, crowded_count(self.workspace.device, len(pieces)))
+        return sharing_a_cache(work, pieces, self.workspace.device)
 
     def ridge(self, a: Split, b: Split) -> Ridge:
         fitted = Ridge.fit(a, b, self.settings.lambdas)

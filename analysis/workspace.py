@@ -44,26 +44,28 @@ class Workspace:
 
         A thread that asks for what another is computing waits for that result.
         """
-        own: Future[T] = Future()
-        with self._lock:
-            if key in self._entries:
-                self._entries.move_to_end(key)
-                return self._entries[key][0]
-            promised = self._under_way.setdefault(key, own)
-        if promised is not own:
-            return promised.result()
+        own: Any = Future()
         try:
+            with self._lock:
+                if key in self._entries:
+                    self._entries.move_to_end(key)
+                    return self._entries[key][0]
+                promised = self._under_way.setdefault(key, own)
+            if promised is not own:
+                return promised.result()
             value = compute()
             self._keep(key, value)
             own.set_result(value)
             return value
         except BaseException as error:
-            own.set_exception(error)
+            if not own.done():
+                own.set_exception(error)
             raise
         finally:
             with self._lock:
-                del self._under_way[key]
-            del own, promised  # or an error's traceback would be in a cycle, and keep a full GPU's tensors
+                if self._under_way.get(key) is own:
+                    del self._under_way[key]
+            own = promised = None  # or an error's traceback would be in a cycle, and keep a GPU's tensors
 
     def _keep(self, key: tuple[Hashable, ...], value: object) -> None:
         size = ENTRY_BYTES + _size(value)

@@ -21,8 +21,8 @@ def noting_flow_run(root: Path) -> Iterator[None]:
     """For a flow that holds the lake's lock. A note that it finds was left by a killed one."""
     note = root / "flow_run.json"
     # The note goes by the lake's path, since that of a copy may name a run that is alive in the original.
-    if note.exists() and (killed := json.loads(note.read_bytes()).get(str(root))):
-        with suppress(Exception):  # old history is no reason to refuse a run
+    with suppress(Exception):  # usually there is no note, and old history is no reason to refuse a run
+        if killed := json.loads(note.read_bytes()).get(str(root)):
             _mark_crashed(UUID(killed))
     write_whole(note, json.dumps({str(root): runtime.flow_run.id}).encode())
     try:

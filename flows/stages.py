@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from prefect import flow
@@ -20,8 +21,14 @@ def run_stage(run: Run, name: str, work: Callable[[], None]) -> None:
 
     @flow(name=name, flow_run_name=lambda: f"{name} {run.label}")
     def stage() -> None:
-        with shown_in_prefect():
-            work()
+        try:
+            with shown_in_prefect():
+                work()
+        except BaseException:
+            # Before Prefect reports the end, which takes minutes if the same signal stopped its server.
+            with suppress(Exception):
+                run.flush()
+            raise
         _pass_gate(run, name)
 
     say(f"{name.capitalize()}")

@@ -159,7 +159,7 @@ def load_model(checkpoint: Checkpoint, device: str) -> Any:
                 f"such as {unfilled[0]}: name a whole causal language model."
             )
         find_blocks(model)  # refuse now, not after generation
-        with _explained(checkpoint.name):
+        with _explained(checkpoint.name, advice=f"check that {device} works and is free"):
             _resident[checkpoint, device] = (model if placement else model.to(device)).eval()
     return _resident[checkpoint, device]
 
@@ -191,7 +191,9 @@ def unload_model() -> None:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _explained(
+    name: str, advice: str = "check its name or folder, its revision and your network"
+) -> Iterator[None]:
     try:
         yield
     except GatedRepoError as error:
@@ -210,7 +212,4 @@ def _explained(name: str) -> Iterator[None]:
                 "trust_remote_code = true in the model's table."
             ) from error
         cause = str(error).strip().partition("\n")[0]
-        raise LatticeError(
-            f"Cannot load the model {name}: check its name or folder, its revision and your network. "
-            f"({cause})"
-        ) from error
+        raise LatticeError(f"Cannot load the model {name}: {advice}. ({cause})") from error

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Any, Self
 
 import duckdb
@@ -116,6 +117,8 @@ def named_in(statements: Sequence[duckdb.Statement], parameters: Mapping[str, An
 
 def _interruptibly(answer: Callable[[], pl.DataFrame], connection: duckdb.DuckDBPyConnection) -> pl.DataFrame:
     """DuckDB holds its thread until a query ends, so the thread that hears Ctrl-C must be another."""
+    if not (current_thread() is main_thread() and main_thread().is_alive()):
+        return answer()  # no Ctrl-C comes here, and a process that is ending starts no pool
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(answer)
         try:

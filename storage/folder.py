@@ -29,8 +29,11 @@ def appearing_whole(path: Path) -> Iterator[Path]:
 
 
 def _sync(path: Path) -> None:
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -64,11 +67,14 @@ def latest_commit(root: Path, table: str) -> Path | None:
 
 
 def sync_latest_commit(root: Path, table: str) -> None:
-    """Delta leaves its files in the page cache, so a power cut could keep a commit and lose its data."""
+    """Delta leaves its files in the page cache. Now only a power cut during a commit can lose its data."""
     if commit := latest_commit(root, table):
         actions = map(json.loads, commit.read_bytes().splitlines())
         added = [root / table / action["add"]["path"] for action in actions if "add" in action]
-        for path in filter(Path.exists, [*added, commit, commit.with_suffix(".checkpoint.parquet")]):
+        folders = [root / table, commit.parent] if os.name == "posix" else []
+        for path in filter(
+            Path.exists, [*added, commit, commit.with_suffix(".checkpoint.parquet"), *folders]
+        ):
             _sync(path)
 
 

@@ -13,6 +13,7 @@ import torch
 
 from speaker_lattice import analysis
 from speaker_lattice.analysis import Cell, FitSettings, Workspace, fit_cell, fit_ladder, fit_map, ridge, unit
+from support.batching import threads
 from support.cells import (
     EVERY_FIT,
     QUICK,
@@ -79,15 +80,17 @@ def test_a_null_taken_all_at_once_equals_a_refit_for_each_draw(shape, monkeypatc
         np.testing.assert_allclose(numbers(fit(*pair, settings)), expected, atol=1e-9)
 
 
-def test_folds_and_draws_side_by_side_change_no_number(monkeypatch):
+@pytest.mark.parametrize("count", [2, 6])
+def test_folds_and_draws_side_by_side_change_no_number(count, monkeypatch):
     pair, settings = related_pair(*WIDE), replace(BRIEF, null_draws=3, test_folds=3)
     expected = [numbers(fit(*pair, settings)) for fit in EVERY_FIT]
     monkeypatch.setattr(unit, "SMALLEST_THREADED", 0)
-    monkeypatch.setattr(unit, "crowded_count", lambda *_: 2)
-    for fit, alone in zip(EVERY_FIT, expected, strict=True):
-        np.testing.assert_allclose(np.abs(numbers(fit(*pair, settings))), np.abs(alone), atol=1e-6)
     together = threading.Barrier(2, timeout=10)
-    assert {*unit.Unit(*pair, settings, None, None).each(lambda _: together.wait(), range(2))} == {0, 1}
+    with threads(count):
+        for fit, alone in zip(EVERY_FIT, expected, strict=True):
+            np.testing.assert_allclose(np.abs(numbers(fit(*pair, settings))), np.abs(alone), atol=1e-6)
+        met = unit.Unit(*pair, settings, None, None).each(lambda piece: piece and together.wait(), range(3))
+    assert sorted(met[1:]) == [0, 1]
 
 
 @pytest.mark.parametrize("fit", EVERY_FIT)

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from speaker_lattice.analysis import Workspace
+from speaker_lattice.analysis.lazy import lazy
 from speaker_lattice.analysis.threads import side_by_side
 
 
@@ -32,6 +33,20 @@ def test_threads_that_want_one_entry_compute_it_once_even_if_it_is_not_kept(fail
     assert side_by_side(ask, range(3), 3) == ["failed" if fails else 1] * 3
     assert len(calls) == 1
     assert workspace.cached(("entry",), lambda: 2) == 2
+
+
+def test_threads_that_read_a_lazy_value_compute_it_once():
+    calls = []
+
+    class Owner:
+        @lazy
+        def value(self):
+            calls.append(1)
+            time.sleep(0.1)
+            return len(calls)
+
+    owner = Owner()
+    assert side_by_side(lambda _: owner.value, range(3), 3) == [1, 1, 1]
 
 
 def test_a_failed_entry_frees_its_tensors_without_the_collector():

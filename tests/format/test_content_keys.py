@@ -1,4 +1,4 @@
-"""Every stage's key, as the first release computed it. A changed key makes users compute, and pay, again.
+"""Every stage's key, as it was released. A changed key makes users compute, and pay, again.
 
 If a stage's results must change, raise its number in `storage/keys.py`, and only then its value here.
 The keys of imported activations and `settings_id` are held by `test_released_lake.py`.

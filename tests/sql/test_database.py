@@ -2,6 +2,8 @@
 
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -91,6 +93,15 @@ def test_ctrl_c_ends_a_long_query_and_the_next_one_answers(lake):
 
 def test_a_parameter_is_not_taken_for_a_longer_name_or_from_a_comment(lake):
     assert lake.sql("select $name -- not $n", {"n": 1, "name": 2}).item() == 2
+
+
+def test_a_query_answers_while_the_process_ends(lake):
+    program = f"""import atexit
+from speaker_lattice import Lake
+lake = Lake({str(lake.path)!r})
+lake.sql("select 0")
+atexit.register(lambda: print(lake.sql("select 7").item()))"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "7\n"
 
 
 def test_a_views_inputs_are_exact(monkeypatch):

@@ -99,7 +99,7 @@ def test_every_commit_is_synced_with_its_files(writer, monkeypatch):
     compact_lake(writer)
     written = {path for path in set(folder.rglob("*")) - earlier if path.suffix in (".json", ".parquet")}
     assert len(written) == 7  # three commits, a data file of each, and a checkpoint
-    assert synced == {path.stat().st_ino for path in written}
+    assert synced == {path.stat().st_ino for path in [*written, folder, folder / "_delta_log"]}
 
 
 def test_a_lake_left_for_longer_than_delta_keeps_its_log_takes_more_rows(writer):
