@@ -48,11 +48,13 @@ class Reference:
 
 
 def uninterrupted(folder, models):
-    """Two cells, two shards of turns in each, and fits that write directions."""
+    """Two cells, two shards of turns in each, two of vectors that both share, and fits that write directions."""
     study = write_study(folder / "tiny.toml", models, ("assistant_chat", "user_simulated_chat"))
     text = study.read_text().replace("size = 24", "size = 14").replace("pilot_rows = 8", "pilot_rows = 4")
     text = text.replace("max_new_tokens = 6", "max_new_tokens = 3, batch_size = 3")
-    fit = 'min_rows = 5, test_folds = 1, arms = ["context"], batteries = ["ladder", "structure"]'
+    text = text.replace("layers = [2]", "layers = [1, 2]")
+    fit = 'min_rows = 5, layers = [2], test_folds = 1, arms = ["context"], '
+    fit += 'batteries = ["ladder", "structure"]'
     study.write_text(text.replace("min_rows = 10", fit))
     status, told, output = _run(study, folder / "lake", None)
     assert status == 0, output
