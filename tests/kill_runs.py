@@ -48,7 +48,7 @@ class Reference:
 
 
 def uninterrupted(folder, models):
-    """Two cells, two shards of turns in each, two of vectors that both share, and fits that write directions."""
+    """Two cells, two shards of turns in each, two shared ones of vectors, and fits that write directions."""
     study = write_study(folder / "tiny.toml", models, ("assistant_chat", "user_simulated_chat"))
     text = study.read_text().replace("size = 24", "size = 14").replace("pilot_rows = 8", "pilot_rows = 4")
     text = text.replace("max_new_tokens = 6", "max_new_tokens = 3, batch_size = 3")
