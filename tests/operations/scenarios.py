@@ -33,8 +33,18 @@ CLIENT = {"PREFECT_API_URL": f"{ADDRESS}/api", "PREFECT_HOME": "client", "DO_NOT
 QUICK_SCHEDULER = {"PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "2"}
 
 
+def send(method, path, **body):
+    """The server answers 503 while its SQLite file is busy, and Prefect's own clients ask again."""
+
+    def answer():
+        response = API.request(method, path, json=body)
+        return response.status_code != 503 and response
+
+    return wait_for(answer, 30).raise_for_status()
+
+
 def post(path, **body):
-    return API.post(path, json=body).raise_for_status().json()
+    return send("POST", path, **body).json()
 
 
 def wait_for(condition, seconds=900):
@@ -87,9 +97,7 @@ def trigger_and_schedule(**parameters):
     assert (daily["schedule"]["cron"], daily["active"]) == ("0 6 * * *", True)
     moment = datetime.now(UTC) + timedelta(seconds=20)
     soon = {"rrule": f"DTSTART:{moment:%Y%m%dT%H%M%S}\nRRULE:FREQ=DAILY;COUNT=1"}
-    API.patch(
-        f"/deployments/{check['id']}/schedules/{daily['id']}", json={"schedule": soon}
-    ).raise_for_status()
+    send("PATCH", f"/deployments/{check['id']}/schedules/{daily['id']}", schedule=soon)
     wait_for(lambda: len(runs_of(check)) == 1, 120)
 
 
