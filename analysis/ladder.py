@@ -56,6 +56,7 @@ def fit_ladder(
         ceiling = squared_errors(t.x_T.test @ unit.ridge(t.x_T, t.y_T) + t.y_T.mean, t.y_T)
         return t if fold is unit.folds[0] else None, {"ceiling": ceiling} | _rung_errors(t, t.W, RUNGS)
 
+    unit.make_grams()
     scores = Scores(unit, unit.y)
     for first, errors in unit.each(score, unit.folds):
         scores.add_all(errors)

@@ -47,6 +47,13 @@ def without_centring_gap(gram: Tensor) -> Tensor:
     return gram + gram.diagonal().mean() / len(gram)
 
 
+def regularised(moments: Tensor, strength: float) -> Tensor:
+    """moments + λI."""
+    result = moments.clone()
+    result.diagonal().add_(strength)
+    return result
+
+
 def eye(size: int, like: Tensor) -> Tensor:
     return torch.eye(size, dtype=like.dtype, device=like.device)
 

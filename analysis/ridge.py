@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .draws import Draws, Mixes
-from .linalg import cholesky, eigh, eye, without_centring_gap
+from .linalg import cholesky, eigh, regularised, without_centring_gap
 from .maps import Map, Svd
 from .rows import Rows
 from .selection import choose_lambda
@@ -45,7 +45,7 @@ class Regressor:
     def _factorise(self) -> tuple[Tensor, bool]:
         rows = self.split.train
         moments = without_centring_gap(rows.inner(rows)) if self.is_dual else rows.dense().T @ rows.dense()
-        lower = cholesky(moments + self.strength * eye(len(moments), moments))
+        lower = cholesky(regularised(moments, self.strength))
         if lower is not None:
             return lower, True
         # λ is lost in the rounding of a singular matrix, or the solver failed. Keep the resolved directions.

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .linalg import eigh, without_centring_gap
+from .linalg import eigh, regularised, without_centring_gap
 from .spans import columns
 from .split import Split
 
 # On a CPU float32 is twice as fast. With fewer training rows than this, there is nothing to save.
 SMALLEST_SCREENED = 100
+MOST_SOLVED = 3  # values of λ; for more, an eigendecomposition is cheaper than a solve for each
 ROUNDING = torch.finfo(torch.float32).eps  # of a Gram matrix and its factors, as a share of its norm
 
 
@@ -28,8 +29,12 @@ def choose_lambda(a: Split, b: Split, lambdas: tuple[float, ...]) -> float:
 
     def choose() -> float:
         grid = torch.tensor(lambdas, dtype=torch.float64, device=a.workspace.device)
-        best = _screen(a, b, grid)
-        return lambdas[int(_inner_errors(a, b, grid).argmin()) if best is None else best]
+        left = _screen(a, b, grid)
+        if len(left) == 1:
+            return lambdas[left[0]]
+        if len(left) <= MOST_SOLVED and len(left) < len(grid):
+            return lambdas[left[int(_solved_errors(a, b, grid[left]).argmin())]]
+        return lambdas[int(_inner_errors(a, b, grid).argmin())]
 
     return a.workspace.cached(("lambda", a.key, b.key, lambdas), choose)
 
@@ -49,24 +54,36 @@ def _inner_errors(a: Split, b: Split, grid: Tensor) -> Tensor:
     return errors
 
 
-def _screen(a: Split, b: Split, grid: Tensor) -> int | None:
-    """The best λ's index as float32 finds it, but only if it wins by more than rounding could explain."""
+def _solved_errors(a: Split, b: Split, strengths: Tensor) -> Tensor:
+    """The same from a Cholesky factor for each λ, which is cheaper for a few. Both sides are wide."""
+    errors, grams = torch.zeros_like(strengths), [side.train.inner(side.train) for side in (a, b)]
+    for part in a.fold.inner:
+        (train, held_out), (target, truth) = (_centred_grams(gram, *part) for gram in grams)
+        for place, strength in enumerate(strengths.tolist()):
+            lower = torch.linalg.cholesky(regularised(without_centring_gap(train), strength))
+            weights = torch.cholesky_solve(held_out.T, lower).T
+            errors[place] += (weights * (weights @ target - 2 * truth)).sum()
+    return errors
+
+
+def _screen(a: Split, b: Split, grid: Tensor) -> list[int]:
+    """The grid's indices, less those that in float32 lose by more than rounding could explain."""
+    everything = list(range(len(grid)))
     if not (grid.is_cpu and a.train.is_wide and b.train.is_wide and a.train.count >= SMALLEST_SCREENED):
-        return None
+        return everything
 
     def rough_fits() -> tuple[Tensor, tuple[InnerFit, ...]]:
-        gram, size = _unit_gram(a)
-        parts = (_centred_grams(gram, train, held_out) for train, held_out in a.fold.inner)
+        size, parts = _rough_grams(a)
         return size, tuple(_dual_fit(without_centring_gap(train), held_out) for train, held_out in parts)
 
     size, fits = a.workspace.cached(("rough inner fits", a.key), rough_fits)
-    target, errors, doubt = _unit_gram(b)[0], torch.zeros_like(grid), torch.zeros_like(grid)
-    for (train, held_out), fit in zip(a.fold.inner, fits, strict=True):
-        ZZt, agreement = _target_terms(fit, *_centred_grams(target, train, held_out))
+    errors, doubt = torch.zeros_like(grid), torch.zeros_like(grid)
+    for target, fit in zip(_rough_grams(b)[1], fits, strict=True):
+        ZZt, agreement = _target_terms(fit, *target)
         f = (fit.s + grid[:, None] / size).reciprocal_()
         drift = ROUNDING * fit.s[-1] * f[:, 0]  # of the inverse, as a share of it
         if drift.max() > 0.02:
-            return None
+            return everything
         # To first order, with the norms of the weights E f and the coefficients f Z. The targets' norm is 1.
         weights, coefficients = ((f**2 @ m.diagonal().abs().double()).sqrt() for m in (fit.EtE, ZZt))
         own = _errors(fit, ZZt, agreement, f)
@@ -74,15 +91,20 @@ def _screen(a: Split, b: Split, grid: Tensor) -> int | None:
         errors, doubt = errors + own, doubt + ROUNDING * (from_inputs + weights * (weights + 2))
     best = int(errors.argmin())
     is_beaten = errors - doubt > errors[best] + doubt[best]
-    return best if int(is_beaten.sum()) == len(grid) - 1 else None
+    return [index for index in everything if not is_beaten[index]]
 
 
-def _unit_gram(split: Split) -> tuple[Tensor, Tensor]:
-    """The training rows' Gram matrix over its trace, which float32 can hold, and that trace."""
-    gram = split.train.inner(split.train)
-    # Equal rows leave only rounding, whose trace bounds nothing.
-    size = gram.trace().maximum(gram.abs().max()).clamp(min=torch.finfo(gram.dtype).tiny)
-    return (gram / size).float(), size
+def _rough_grams(split: Split) -> tuple[Tensor, tuple[tuple[Tensor, Tensor], ...]]:
+    """The Gram matrix's trace, and each inner fold's Gram matrices over it, which float32 can hold."""
+
+    def compute() -> tuple[Tensor, tuple[tuple[Tensor, Tensor], ...]]:
+        gram = split.train.inner(split.train)
+        # Equal rows leave only rounding, whose trace bounds nothing.
+        size = gram.trace().maximum(gram.abs().max()).clamp(min=torch.finfo(gram.dtype).tiny)
+        rough = (gram / size).float()
+        return size, tuple(_centred_grams(rough, *part) for part in split.fold.inner)
+
+    return split.workspace.cached(("rough grams", split.key), compute)
 
 
 def _target_terms(fit: InnerFit, train_gram: Tensor, held_out_gram: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """The x or the y of a unit's two cells, in the full space or in each fold's reduced basis."""
 
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import torch
 from torch import Tensor
@@ -31,6 +32,12 @@ class Side:
         if self.target.key == self.source.key:
             return source, source
         return source, Split.of(self.in_basis(self.target, fold), fold)
+
+    def make_grams(self, fold: Fold) -> None:
+        if self.k is None and len(fold.train) <= min(self.source.width, self.target.width):
+            for one, other in combinations_with_replacement((self.source, self.target), 2):
+                if one.width == other.width:
+                    one.gram(other)
 
     def in_basis(self, block: Block, fold: Fold) -> Block:
         if self.k is None:

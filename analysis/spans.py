@@ -27,7 +27,9 @@ class Block:
 
     def gram(self, other: "Block") -> Tensor:
         if other.key < self.key:
-            return other.gram(self).T
+            # Copied, since folds take its rows, and those of a transposed view are slow to take.
+            key = ("turned gram", self.key, other.key)
+            return self.workspace.cached(key, lambda: other.gram(self).T.contiguous())
         return self.workspace.cached(("gram", self.key, other.key), lambda: self.data @ other.data.T)
 
 

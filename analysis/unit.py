@@ -85,6 +85,10 @@ class Unit:
                 return [work(piece) for piece in pieces]
         return sharing_a_cache(work, pieces, self.workspace.device)
 
+    def make_grams(self) -> None:
+        """Both sides' at once. Otherwise one fold makes each Gram matrix while the others wait for it."""
+        self.each(lambda side: side().make_grams(self.folds[0]), (lambda: self.x, lambda: self.y))
+
     def ridge(self, a: Split, b: Split) -> Ridge:
         fitted = Ridge.fit(a, b, self.settings.lambdas)
         self.chosen_lambdas.append(fitted.strength)

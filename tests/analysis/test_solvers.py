@@ -87,9 +87,25 @@ def test_float32_chooses_lambda_only_where_float64_agrees(monkeypatch):
         x, y = x * rng.choice([1e-3, 1, 1, 30, 1e30]), y[:: rng.choice([1, 1, -1])] * rng.choice([1, 1e30])
         unit = Unit(*pair_of(x, y, x, y), QUICK, None, None)
         a, b = unit.x.splits(unit.whole)[0], unit.y.splits(unit.whole)[0]
-        outcomes.append(selection._screen(a, b, grid))
-        assert outcomes[-1] in (None, int(selection._inner_errors(a, b, grid).argmin()))
-    assert 10 < outcomes.count(None) < 50
+        outcomes.append(len(selection._screen(a, b, grid)))
+        assert selection.choose_lambda(a, b, LAMBDAS) == grid[selection._inner_errors(a, b, grid).argmin()]
+    assert 10 < outcomes.count(1) < 50
+
+
+def test_float64_solves_settle_what_float32_cannot_tell_apart(monkeypatch):
+    monkeypatch.setattr(selection, "SMALLEST_SCREENED", 0)
+    unit = Unit(*pair_of(*related_arrays(*WIDE, noise=1)), QUICK, None, None)
+    a, b = unit.x.splits(unit.whole)[0], unit.y.splits(unit.whole)[0]
+    winners = set()
+    for near in (0.1, 1e4):  # on either side of the best λ
+        lambdas = (near, near * (1 + 1e-6), 1e9)
+        grid = torch.tensor(lambdas, dtype=torch.float64)
+        expected = selection._inner_errors(a, b, grid)
+        assert selection._screen(a, b, grid) == [0, 1]
+        torch.testing.assert_close(selection._solved_errors(a, b, grid), expected, rtol=1e-9, atol=0)
+        winners.add(winner := int(expected.argmin()))
+        assert selection.choose_lambda(a, b, lambdas) == lambdas[winner]
+    assert winners == {0, 1}
 
 
 def awkward(kind):
