@@ -54,7 +54,9 @@ def time_literal(units: list[Arrays], fits: list[LadderFit], count: int, device:
     return seconds.min()
 
 
-def time_libraries(ids: list[str], unit: Arrays, dtype: torch.dtype, device: torch.device) -> float:
+def time_libraries(
+    ids: list[str], unit: Arrays, ours: float, dtype: torch.dtype, device: torch.device
+) -> float:
     """The fastest library's seconds for W, A, B and the ceiling on one fold: no rung is formed or scored."""
     from ridge_libraries import Fitter, fitters
 
@@ -68,7 +70,7 @@ def time_libraries(ids: list[str], unit: Arrays, dtype: torch.dtype, device: tor
     times = []
     for name, fit in fitters(device).items():
         times.append(min(timed(partial(four_fits, fit), device)[1] for _ in range(REPEATS)))
-        show(name, f"{times[-1]:.3f} s for a fold's four fits in {dtype}")
+        show(name, f"{times[-1]:.3f} s for a fold's four fits in {dtype}: {times[-1] / ours:.1f}x")
     return min(times)
 
 
@@ -98,7 +100,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     else:
         # Our results are float64, but on a CPU our search for λ starts in float32, so the peers get both.
         for dtype in (torch.float64, torch.float32):
-            show("ratio", f"{time_libraries(data.ids, units[0], dtype, device) / ours:.1f}x")
+            show("ratio", f"{time_libraries(data.ids, units[0], ours, dtype, device) / ours:.1f}x")
 
 
 if __name__ == "__main__":
