@@ -59,8 +59,9 @@ def _solved_errors(a: Split, b: Split, strengths: Tensor) -> Tensor:
     errors, grams = torch.zeros_like(strengths), [side.train.inner(side.train) for side in (a, b)]
     for part in a.fold.inner:
         (train, held_out), (target, truth) = (_centred_grams(gram, *part) for gram in grams)
+        moments = without_centring_gap(train)
         for place, strength in enumerate(strengths.tolist()):
-            lower = torch.linalg.cholesky(regularised(without_centring_gap(train), strength))
+            lower = torch.linalg.cholesky(regularised(moments, strength))
             weights = torch.cholesky_solve(held_out.T, lower).T
             errors[place] += (weights * (weights @ target - 2 * truth)).sum()
     return errors

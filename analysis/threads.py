@@ -20,7 +20,7 @@ MOST_WORKERS = 4
 
 def worker_count(device: torch.device, pieces: int) -> int:
     """How many pieces can run at once with an equal share of the threads. A GPU takes one at a time."""
-    threads = torch.get_num_threads() if device.type == "cpu" else 1
+    threads = _threads_of(device)
     return max(count for count in range(1, min(max(pieces, 1), MOST_WORKERS) + 1) if threads % count == 0)
 
 
@@ -63,9 +63,13 @@ def side_by_side(
 
 def sharing_a_cache(work: Callable[[T], R], pieces: Sequence[T], device: torch.device) -> list[R]:
     """`side_by_side` for a fit's folds or draws, which all begin with the same few large products."""
-    threads = torch.get_num_threads() if device.type == "cpu" else 1
+    threads = _threads_of(device)
     if threads <= MOST_WORKERS:
         # Five folds divide badly, but spare workers leave no thread idle: on two, three and then two.
         return side_by_side(work, pieces, min(len(pieces), 2 * threads - 1, MOST_WORKERS + 1))
     # The first piece makes those products on every thread.
     return [work(pieces[0]), *side_by_side(work, pieces[1:], worker_count(device, len(pieces) - 1))]
+
+
+def _threads_of(device: torch.device) -> int:
+    return torch.get_num_threads() if device.type == "cpu" else 1

@@ -44,12 +44,13 @@ class Workspace:
 
         A thread that asks for what another is computing waits for that result.
         """
-        own: Any = Future()
+        own: Future[T] | None = None
         try:
             with self._lock:
                 if key in self._entries:
                     self._entries.move_to_end(key)
                     return self._entries[key][0]
+                own = Future()
                 promised = self._under_way.setdefault(key, own)
             if promised is not own:
                 return promised.result()
@@ -58,13 +59,14 @@ class Workspace:
             own.set_result(value)
             return value
         except BaseException as error:
-            if not own.done():
+            if own and not own.done():
                 own.set_exception(error)
             raise
         finally:
-            with self._lock:
-                if self._under_way.get(key) is own:
-                    del self._under_way[key]
+            if own:
+                with self._lock:
+                    if self._under_way.get(key) is own:
+                        del self._under_way[key]
             own = promised = None  # or an error's traceback would be in a cycle, and keep a GPU's tensors
 
     def _keep(self, key: tuple[Hashable, ...], value: object) -> None:

@@ -1,6 +1,5 @@
 """A batch of prompts, continued a token at a time. Each decoder keeps the keys and values of its rows."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,16 +8,14 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from .capture import find_blocks
-from .kinship import batches_by_tokens
+from .kinship import Tokens, batches_by_tokens
 from .packing import Packed, finishing_only, heads_at, pick
-
-Prompts = Sequence[Sequence[int]]
 
 
 class PaddedDecoder:
     """For any model: padding on the left, and transformers' own cache. `logits` is (rows, vocabulary)."""
 
-    def __init__(self, model: Any, prompts: Prompts) -> None:
+    def __init__(self, model: Any, prompts: Tokens) -> None:
         self._model, width = model, max(map(len, prompts))
         tokens = torch.tensor([[*[0] * (width - len(row)), *row] for row in prompts], device=model.device)
         lengths = torch.tensor([len(row) for row in prompts], device=model.device)
@@ -50,7 +47,7 @@ class PackedDecoder:
     Prompts end at the same column, so each step writes one column.
     """
 
-    def __init__(self, model: Any, prompts: Prompts, max_new_tokens: int) -> None:
+    def __init__(self, model: Any, prompts: Tokens, max_new_tokens: int) -> None:
         self._model, self._filled = model, max(map(len, prompts))
         self._shape = len(prompts), self._filled + max_new_tokens
         self._lengths = torch.tensor([len(row) for row in prompts], device=model.device)
@@ -74,7 +71,7 @@ class PackedDecoder:
             attend=partial(self._attend_to_past, columns >= self._filled - self._lengths[:, None]),
         ).logits[:, -1]
 
-    def _read(self, rows: list[int], prompts: Prompts) -> Tensor:
+    def _read(self, rows: list[int], prompts: Tokens) -> Tensor:
         packed = Packed(prompts, self._model.device)
         columns = torch.arange(self._filled, device=self._lengths.device)
         places = packed.places.gather(1, (columns - self._filled + self._lengths[rows, None]).clamp(min=0))

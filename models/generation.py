@@ -28,7 +28,7 @@ class LocalGenerator:
         self._sampling, self._batch_size = sampling, batch_size
 
     def generate(self, requests: Sequence[TurnRequest]) -> list[Completion]:
-        kin = find_kin([request.token_ids for request in requests], None if can_pack(self._model) else 0)
+        kin = find_kin([request.token_ids for request in requests], packed=can_pack(self._model))
         workers = worker_count(self._model.device, len(kin))
         # Batches that run side by side are dealt alike, so that they end together.
         order = [row for hand in range(workers) for group in kin[hand::workers] for row in group.rows]

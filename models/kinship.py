@@ -19,8 +19,15 @@ class Kin(NamedTuple):
     tokens: int  # once packed
 
 
-def find_kin(rows: Tokens, most_tokens: int | None = None) -> list[Kin]:
-    """Groups, longest first, whose rows share a third of the shortest. Padded, each fits `most_tokens`."""
+def find_kin(rows: Tokens, most_tokens: int | None = None, *, packed: bool) -> list[Kin]:
+    """Groups, longest first, whose rows share a third of the shortest. Padded, each fits `most_tokens`.
+
+    A model that is not `packed` shares nothing, so each row stands alone.
+    """
+    if not packed:
+        return sorted(
+            (Kin([place], len(row), len(row)) for place, row in enumerate(rows)), key=_longest_first
+        )
     order = sorted(range(len(rows)), key=lambda row: tuple(rows[row]))
     shared = {row: _shared_length(rows[before], rows[row]) for before, row in pairwise(order)}
     found, unsettled = [], [order] if order else []
@@ -34,7 +41,7 @@ def find_kin(rows: Tokens, most_tokens: int | None = None) -> list[Kin]:
             weakest = min(links)
             cuts = [0, *(place for place, link in enumerate(links, start=1) if link == weakest), len(run)]
             unsettled += [run[start:stop] for start, stop in pairwise(cuts)]
-    return sorted(found, key=lambda kin: (-kin.width, kin.rows))
+    return sorted(found, key=_longest_first)
 
 
 def batches_by_tokens(
@@ -43,7 +50,7 @@ def batches_by_tokens(
     """Longest first, so that a lack of memory shows at once. Only a single row exceeds `batch_tokens`."""
     # Small batches stay in a CPU's cache; a GPU needs large ones to fill it.
     budget = batch_tokens or (1024 if device.type == "cpu" else 16384)
-    left = deque(find_kin(rows, batch_tokens if packed else 0))
+    left = deque(find_kin(rows, batch_tokens, packed=packed))
     while left:
         batch, width, used = [], left[0].width, 0
         while left:
@@ -53,6 +60,10 @@ def batches_by_tokens(
                 break
             batch += left.popleft().rows
         yield batch
+
+
+def _longest_first(kin: Kin) -> tuple[int, list[int]]:
+    return -kin.width, kin.rows
 
 
 def _shared_length(one: Sequence[int], other: Sequence[int]) -> int:
