@@ -120,6 +120,8 @@ def _interruptibly(answer: Callable[[], pl.DataFrame], connection: duckdb.DuckDB
     if not (current_thread() is main_thread() and main_thread().is_alive()):
         return answer()  # no Ctrl-C comes here, and a process that is ending starts no pool
     with ThreadPoolExecutor(1) as thread:
+        # Started idle: after a Ctrl-C during its start, nothing would wait for it to free the connection.
+        thread.submit(lambda: None)
         running = thread.submit(answer)
         try:
             while not running.done():  # under Polars' handler, Ctrl-C does not end a wait

@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 from speaker_lattice import Lake
 from speaker_lattice.errors import LatticeError
 from speaker_lattice.sql import database, definitions
-from speaker_lattice.sql.lake import Snapshot
+from speaker_lattice.sql.lake import Snapshot, _interruptibly
 from speaker_lattice.storage.catalogue import TABLES
 from speaker_lattice.storage.writer import open_writer
 from support.seeded import seed_lake
@@ -89,6 +89,21 @@ def test_ctrl_c_ends_a_long_query_and_the_next_one_answers(lake):
         lake.sql("select sum(hash(range)) from range(5_000_000_000)")  # half a minute
     assert time.monotonic() - started < 5
     assert lake.sql(SCORES).rows() == BOTH[1:]
+
+
+def test_ctrl_c_while_a_querys_thread_starts_leaves_no_query_running(monkeypatch):
+    start, started, ran = threading.Thread.start, [], []
+
+    def interrupted_start(thread):
+        start(thread)
+        started.append(thread)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted_start)
+    with pytest.raises(KeyboardInterrupt):
+        _interruptibly(lambda: ran.append(1), None)
+    started[0].join(10)
+    assert ran == []
 
 
 def test_a_parameter_is_not_taken_for_a_longer_name_or_from_a_comment(lake):
