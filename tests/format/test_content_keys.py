@@ -5,6 +5,7 @@ The keys of imported activations and `settings_id` are held by `test_released_la
 """
 
 import json
+from collections import defaultdict
 from pathlib import Path
 
 import polars as pl
@@ -17,7 +18,7 @@ from speaker_lattice.models.checkpoint import load_encoder
 from speaker_lattice.models.lineup import Lineup
 from speaker_lattice.study.conditions import CellId
 from speaker_lattice.study.files import load_study
-from speaker_lattice.study.units import plan_units
+from speaker_lattice.study.units import ChosenRows, plan_units
 
 PINNED = json.loads(Path(__file__).with_name("content_keys.json").read_bytes())
 ROW = {
@@ -30,7 +31,16 @@ ROW = {
     "render_key": "r",
     "capture_key": "c",
 }
-EVERY_BATTERY = 'fit.batteries=["ladder", "cosine", "readout", "structure", "sweep"]'
+EVERY_UNIT = [
+    'fit.batteries=["ladder", "cosine", "readout", "structure", "sweep", "shift", "retrieval", "provenance",'
+    ' "deciles", "floor"]',
+    'fit.bases=["ambient", "reduced"]',
+    'fit.subsets.some={ where = "true", batteries = ["ladder", "provenance"] }',
+    'fit.variants.equal={ rows = "equal", min_rows = 1 }',
+    'fit.variants.leaky={ source_rows = "all" }',
+    "fit.variants.published={ lambdas = { high = 4, count = 13 } }",
+]
+FIRST_REPLIES = 'bridges.ownreply={ framing = "chat", first_exchange = "rewritten" }'
 CLAUDE = [
     'simulator={ backend = "claude", model = "claude-haiku-4-5-20251001" }',
     'judge={ backend = "claude", model = "claude-sonnet-4-6" }',
@@ -72,18 +82,37 @@ def compute_keys(folder):
         "render": keys.render_keys(rows)[0],
         "capture": keys.capture_keys(local, cell, rows)[0],
     }
-    study = load_study("demo", overrides=[EVERY_BATTERY, 'fit.bases=["ambient", "reduced"]'])
-    cells = {
-        CellId("m", name, 42): keys.cell_rows(
-            rows.with_columns(capture_key=pl.lit(name)), ["context", "turn_mean"]
-        )
-        for name in ("assistant_chat", "wren_chat")
+    bridged, own = lineup_with(FIRST_REPLIES), CellId("instruct", "user_real_ownreply", 42)
+    [first] = keys.first_reply_requests(bridged, own, rows).to_dicts()
+    found |= {f"first reply's {name}": first[name] for name in ("prompt_key", "sampling_seed", "key")}
+    return found | unit_keys()
+
+
+def unit_keys():
+    """One digest for each battery, basis, variant and subset."""
+    study = load_study("demo", overrides=EVERY_UNIT)
+    slots = ["context", "turn_mean", "straddle", "first_context", "first_turn_mean"]
+    sizes = {
+        "assistant_chat": 4,
+        "wren_chat": 3,
+        "wren_plain": 2,
+        "user_real_chat": 4,
+        "user_simulated_chat": 3,
     }
-    for unit in plan_units(study, cells, [20]):
-        if unit.target.condition == "assistant_chat":
-            found[f"{unit.battery} unit, {unit.basis}"] = keys.unit_key(unit, cells)
-    return found
+    cells = {}
+    for name, size in sizes.items():
+        ids = [f"c{row}" for row in range(size)]
+        captured = pl.DataFrame({"conversation_id": ids, "capture_key": name, "turn_tokens": 5})
+        cells[CellId("m", name, 42)] = keys.cell_rows(captured, slots)
+    some = ChosenRows("some", study.fit.subsets["some"], dict.fromkeys(cells, frozenset({"c0", "c1"})))
+    variants = {options.model_dump_json(): name for name, options in study.fit.settings.items()}
+    found = defaultdict(list)
+    for unit in plan_units(study, cells, [20], [some]):
+        battery = unit.battery if unit.arm == "context" else "floor"
+        variant = variants[unit.options.model_dump_json()]
+        found[f"{battery} units, {unit.basis}, {variant}, {unit.subset}"].append(keys.unit_key(unit, cells))
+    return {name: digest(sorted(each)) for name, each in sorted(found.items())}
 
 
-def test_every_stage_has_its_released_key(computed):
-    assert {name: computed.get(name) for name in PINNED} == PINNED
+def test_every_stage_has_its_pinned_key(computed):
+    assert computed == PINNED

@@ -1,4 +1,4 @@
-"""A lake written by the first release opens whole, gives that release's figures, and is resumed as it is.
+"""A lake written by format 1's release opens whole, gives that release's figures, and is resumed as it is.
 
 A failure here is a fault in the change, not in the fixture: users hold lakes like this one.
 """
@@ -52,7 +52,7 @@ def test_every_table_gives_every_value_that_was_written(released, lake):
 
 def test_every_released_view_gives_the_released_figures_and_every_later_one_opens(released, lake):
     figures = {file.stem: pl.read_ipc(file.read_bytes()) for file in released.glob("figures/*.arrow")}
-    assert len(figures) == 44 and figures.keys() <= view_definitions().keys()
+    assert len(figures) == 67 and figures.keys() <= view_definitions().keys()
     for view in view_definitions():
         rows = lake.sql(f"from {view}")
         if view == "key_counts":
@@ -66,13 +66,14 @@ def test_every_released_view_gives_the_released_figures_and_every_later_one_open
     [
         ("local", {"render", "generate", "simulate", "judge", "capture", "fit"}),
         ("paid", {"render", "generate", "simulate", "judge"}),  # it was run --through judge
+        ("turns", {"render", "generate", "simulate", "judge", "capture", "fit"}),
     ],
 )
 def test_a_released_study_has_nothing_left_to_compute_or_pay_for(
     released, lattice, monkeypatch, study, stages
 ):
     monkeypatch.chdir(released)
-    changes = overrides(released, study) if study == "paid" else []
+    changes = overrides(released, study)
     status, out, err = lattice("plan", "local.toml", "--lake", "lake", "--format", "json", *changes)
     assert status == 0, err
     assert {row["stage"] for row in json.loads(out) if row["cached"] and not row["left"]} >= stages

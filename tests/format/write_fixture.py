@@ -1,6 +1,6 @@
 """How format-1.tar.xz was written. Run it against the release that the fixture stands for:
 
-    mkdir -p release/speaker_lattice && git archive 4d073fe | tar -x -C release/speaker_lattice
+    mkdir -p release/speaker_lattice && git archive 9cb77c5 | tar -x -C release/speaker_lattice
     PYTHONPATH=$PWD/release:$PWD/release/speaker_lattice/tests python write_fixture.py format-1.tar.xz
 
 The archive holds a lake, the inputs of its studies, and `figures/`: what that release read from each view.
@@ -46,6 +46,18 @@ PAID = [
     'judge={ backend = "claude", model = "claude-sonnet-4-6", draws = 2, batches = true }',
     "judge.poll_seconds=0.01",
 ]
+TURNS = [
+    "name=turns",
+    'conditions=["assistant_chat", "user_real_chat", "user_simulated_chat", "user_onpolicy_chat",'
+    ' "user_real_ownreply"]',
+    'models={ instruct = { name = "instruct" } }',
+    'bridges.ownreply={ framing = "chat", first_exchange = "rewritten" }',
+    "replicates.assistant_chat=[137]",
+    'fit.batteries=["ladder", "shift", "retrieval", "provenance", "deciles", "floor"]',
+    'fit.subsets.short={ where = "len(u1) < 36", batteries = ["provenance"] }',
+    'fit.subsets.uncut={ where = "len(u2) > 12", batteries = ["ladder"] }',
+    "fit.min_rows=5",
+]
 IMPORTED = [
     'fit.batteries=["ladder", "cosine", "readout", "structure", "sweep"]',
     'fit.bases=["ambient", "reduced"]',
@@ -68,7 +80,8 @@ def write_inputs():
     unanswered = json.dumps({"messages": [{"role": "user", "content": "Anyone there?"}]})
     Path("conversations.jsonl").write_text("\n".join([*lines, lines[0], unanswered, ""]), "utf-8")
     Path("local.toml").write_text(STUDY, "utf-8")
-    Path("overrides.json").write_text(json.dumps({"paid": PAID, "imported": IMPORTED}), "utf-8")
+    overrides = {"local": [], "paid": PAID, "turns": TURNS, "imported": IMPORTED}
+    Path("overrides.json").write_text(json.dumps(overrides), "utf-8")
 
     random = np.random.default_rng(0)
     shared, readout = random.normal(size=(20, 4)), random.normal(size=(4, 4))
@@ -97,6 +110,7 @@ def write_lake(root):
         # Not through `load_study`, which would make the paths absolute.
         run_study(apply_overrides(tomllib.loads(STUDY), []), root)
         run_study(apply_overrides(tomllib.loads(STUDY), PAID), root, "judge")
+        run_study(apply_overrides(tomllib.loads(STUDY), TURNS), root)
         fit_folder(Path("imported"), IMPORTED, root)
         with tempfile.TemporaryDirectory() as home, serve_writable_hub(patch, Path(home)):
             push_study(root, "someone/local", "local", with_text=False, public=False)
