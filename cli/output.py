@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import textwrap
 from itertools import chain
 from typing import Any
 
@@ -50,3 +51,8 @@ def _cell(value: Any) -> str:
         return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.3e}"
     text = "NULL" if value is None else visible(str(value))
     return text if len(text) <= _CELL_WIDTH else text[: _CELL_WIDTH - 1] + "…"
+
+
+def print_paragraph(text: str, lead: str = "") -> None:
+    wrapper = textwrap.TextWrapper(100, lead, " " * len(lead), break_long_words=False, break_on_hyphens=False)
+    print(wrapper.fill(visible(text)))

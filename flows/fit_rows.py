@@ -7,8 +7,8 @@ from ..study.conditions import CellId
 from ..study.study import Study
 from ..study.subsets import CELL_COLUMNS, choose_rows, turn_columns_in
 from ..study.units import CellRows, ChosenRows
-from .keys import cell_rows
 from .ledger import Query
+from .unit_keys import cell_rows
 
 MAX_PARTS = 100
 

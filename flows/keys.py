@@ -1,7 +1,5 @@
 """The key of each row that a cell needs. A run computes the missing ones; `lattice plan` counts them."""
 
-from collections.abc import Iterable, Mapping
-
 import polars as pl
 
 from ..hashing import digest
@@ -13,7 +11,6 @@ from ..models.rule_judge import RuleJudge
 from ..models.simulator import INSTRUCTION, simulation_prompt
 from ..storage.keys import row_seed, stage_key
 from ..study.conditions import CellId
-from ..study.units import CellRows, Unit
 from ..text.corpus import fingerprint
 from .record import Inputs
 
@@ -98,14 +95,3 @@ def render_keys(rows: pl.DataFrame) -> list[str]:
 def capture_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[str]:
     model = lineup.checkpoints[cell.model].fingerprint
     return [stage_key("capture", model, render) for render in rows["render_key"]]
-
-
-def cell_rows(captured: pl.DataFrame, slots: Iterable[str]) -> CellRows:
-    """`captured` has conversation_id and capture_key, and turn_tokens where deciles need them."""
-    rows = captured.select("conversation_id", "capture_key").sort("conversation_id")
-    lengths = dict(captured["conversation_id", "turn_tokens"].rows()) if "turn_tokens" in captured else {}
-    return CellRows(frozenset(rows["conversation_id"]), frozenset(slots), digest(rows.rows()), lengths)
-
-
-def unit_key(unit: Unit, cells: Mapping[CellId, CellRows]) -> str:
-    return stage_key("fit", [cells[unit.source].content_key, cells[unit.target].content_key], unit.inputs)

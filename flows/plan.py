@@ -18,10 +18,11 @@ from ..tasks.batteries import BATTERIES
 from ..text.corpus import draw_sample
 from .fit_rows import read_cell_rows, read_subsets
 from .forecast import Forecast, Work
-from .keys import cell_rows, pin_inputs, unit_key
+from .keys import pin_inputs
 from .ledger import Query, read_spending
 from .pins import resolve_study
 from .preflight import free_bytes
+from .unit_keys import cell_rows, unit_key
 
 _TEXTS = ("conversation_id", "u1", "a1", "u2")
 

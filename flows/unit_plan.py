@@ -9,8 +9,8 @@ from ..study.conditions import CellId
 from ..study.fit_settings import FitOptions, FitPlan
 from ..study.units import Unit, plan_units
 from .fit_rows import read_cell_rows, read_subsets
-from .keys import unit_key
 from .run import Run
+from .unit_keys import unit_key
 
 
 def record_units(run: Run, layers: list[int]) -> dict[str, Unit]:

@@ -57,6 +57,14 @@ class Answer:
     limits: list[str] = field(default_factory=list)
 
 
+def question(outline: Outline) -> str:
+    return user_answer.QUESTION if outline.is_about_users else QUESTION
+
+
+def queries(outline: Outline) -> tuple[str, ...]:
+    return user_answer.QUERIES if outline.is_about_users else QUERIES
+
+
 def answers(source: Source, outline: Outline, is_blocked: bool) -> list[Answer]:
     """One for each reading."""
     if is_blocked:

@@ -18,8 +18,8 @@ from ..errors import LatticeError
 from ..hashing import digest
 from ..sql.lake import Snapshot, choose_study
 from ..storage.folder import check_lake, write_whole
-from . import FORMATS, user_answer, vega
-from .answer import QUERIES, QUESTION, answers
+from . import FORMATS, vega
+from .answer import answers, queries, question
 from .contents import SECTIONS, Filled, Part, fill_sections
 from .exhibit import as_typed
 from .outline import Outline, read_outline
@@ -62,8 +62,8 @@ def write_report(
         quality=quality,
         data_docs=data_docs.is_file() and folder.parent == root / "reports" and "../../data_docs/index.html",
         answers=said,
-        question=user_answer.QUESTION if outline.is_about_users else QUESTION,
-        answer_sql=as_typed(";\n\n".join(user_answer.QUERIES if outline.is_about_users else QUERIES), study),
+        question=question(outline),
+        answer_sql=as_typed(";\n\n".join(queries(outline)), study),
         sections=sections,
         samples={
             kind: [row for row in samples if row["is_kept"] == (kind == "Kept")][:_SAMPLES_OF_EACH_KIND]

@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 
 from speaker_lattice.flows import keys
+from speaker_lattice.flows.unit_keys import cell_rows, unit_key
 from speaker_lattice.hashing import digest
 from speaker_lattice.models.chat import Prompt, Service
 from speaker_lattice.models.checkpoint import load_encoder
@@ -103,14 +104,14 @@ def unit_keys():
     for name, size in sizes.items():
         ids = [f"c{row}" for row in range(size)]
         captured = pl.DataFrame({"conversation_id": ids, "capture_key": name, "turn_tokens": 5})
-        cells[CellId("m", name, 42)] = keys.cell_rows(captured, slots)
+        cells[CellId("m", name, 42)] = cell_rows(captured, slots)
     some = ChosenRows("some", study.fit.subsets["some"], dict.fromkeys(cells, frozenset({"c0", "c1"})))
     variants = {options.model_dump_json(): name for name, options in study.fit.settings.items()}
     found = defaultdict(list)
     for unit in plan_units(study, cells, [20], [some]):
         battery = unit.battery if unit.arm == "context" else "floor"
         variant = variants[unit.options.model_dump_json()]
-        found[f"{battery} units, {unit.basis}, {variant}, {unit.subset}"].append(keys.unit_key(unit, cells))
+        found[f"{battery} units, {unit.basis}, {variant}, {unit.subset}"].append(unit_key(unit, cells))
     return {name: digest(sorted(each)) for name, each in sorted(found.items())}
 
 
