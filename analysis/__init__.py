@@ -4,11 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .agreement import AgreementFit as AgreementFit
+    from .agreement import fit_agreement as fit_agreement
     from .cell import Cell as Cell
     from .cell_fit import CellFit as CellFit
     from .cell_fit import fit_cell as fit_cell
     from .cosines import CosineFit as CosineFit
     from .cosines import fit_cosines as fit_cosines
+    from .curve import CurveFit as CurveFit
+    from .curve import fit_curve as fit_curve
     from .fitted_map import FittedMap as FittedMap
     from .fitted_map import fit_map as fit_map
     from .ladder import LadderFit as LadderFit
@@ -29,9 +33,11 @@ if TYPE_CHECKING:
     from .workspace import Workspace as Workspace
 
 _EXPORTS = {
+    "agreement": ("AgreementFit", "fit_agreement"),
     "cell": ("Cell",),
     "cell_fit": ("CellFit", "fit_cell"),
     "cosines": ("CosineFit", "fit_cosines"),
+    "curve": ("CurveFit", "fit_curve"),
     "fitted_map": ("FittedMap", "fit_map"),
     "ladder": ("LadderFit", "fit_ladder"),
     "overlap": ("Directions", "Overlap", "overlap_null", "subspace_overlap"),

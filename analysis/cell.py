@@ -18,15 +18,21 @@ class Cell:
 
     A cell keeps its own copy, sorted by id and in the dtype given. So row order never matters, and a
     workspace can recognise an array by its content, whatever later happens to the original.
+
+    Rows with the same label in `group` (n) are related, and are never split between training and testing.
     """
 
-    def __init__(self, ids: Iterable[Any], x: Any, y: Any) -> None:
-        names = [str(name) for name in (ids.tolist() if isinstance(ids, Tensor) else ids)]
+    def __init__(self, ids: Iterable[Any], x: Any, y: Any, group: Iterable[Any] | None = None) -> None:
+        names = _texts(ids)
         repeated = [name for name, count in Counter(names).items() if count > 1]
         if repeated:
             raise ValueError(f"conversation ids are repeated, such as {repeated[0]!r}")
         order = sorted(range(len(names)), key=names.__getitem__)
         self.ids = tuple(names[row] for row in order)
+        labels = None if group is None else _texts(group)
+        if labels is not None and len(labels) != len(names):
+            raise ValueError(f"group has {len(labels)} labels, but there are {len(names)} ids")
+        self.group = None if labels is None else tuple(labels[row] for row in order)
         self.x = _sorted_copy("x", x, names, order)
         self.y = _sorted_copy("y", y, names, order)
         self.x_digest = _content_digest(self.x, self.ids)
@@ -56,6 +62,10 @@ def as_matrix(name: str, values: Any) -> Tensor:
 
 def ids_digest(ids: Iterable[str]) -> str:
     return hashlib.sha256(repr(list(ids)).encode()).hexdigest()
+
+
+def _texts(values: Iterable[Any]) -> list[str]:
+    return [str(value) for value in (values.tolist() if isinstance(values, Tensor) else values)]
 
 
 def _sorted_copy(name: str, values: Any, ids: list[str], order: list[int]) -> Tensor:

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from .cell import Cell
+from .constancy import is_constant
 from .folds import Fold
+from .influence import ridge_changes, training_effects
 from .results import CeilingFit, fit_fields
 from .retrieval import FoldRanks, Retrieval, rank_fold, summarise_ranks
 from .rows import Rows
@@ -30,6 +32,8 @@ class CellFit(CeilingFit):
     null_mean: float | None = None
     null_high: float | None = None
     retrieval: tuple[Retrieval, ...] = ()
+    constant_input: bool
+    constant_target: bool
 
 
 @yielding_cache
@@ -42,6 +46,11 @@ def fit_cell(
 ) -> CellFit:
     """Score ridge(x -> y) and identity+bias out of fold, on the conversations in `rows` if given."""
     unit = Unit(cell, cell, settings, rows, workspace)
+    used = torch.from_numpy(np.isin(cell.ids, unit.ids))
+    # A few rows that happen to be alike say nothing of the capture.
+    x_is_constant, y_is_constant = (
+        unit.n >= max(settings.min_rows, 1) and is_constant(values[used]) for values in (cell.x, cell.y)
+    )
     if not unit.fitted:
         return CellFit(
             n=unit.n,
@@ -50,19 +59,23 @@ def fit_cell(
             total_errors=np.empty(0),
             ceiling_errors=np.empty(0),
             identity_errors=np.empty(0),
+            constant_input=x_is_constant,
+            constant_target=y_is_constant,
         )
 
-    errors, ranks, nulls, strengths = zip(*unit.each(partial(_score_fold, unit), unit.folds), strict=True)
+    folds = unit.each(partial(_score_fold, unit), unit.folds)
+    errors, effects, ranks, nulls, strengths = zip(*folds, strict=True)
     scores = Scores(unit, unit.y)
-    for fold_errors in errors:
+    for fold, fold_errors, fold_effects in zip(unit.folds, errors, effects, strict=True):
         scores.add_all(fold_errors)
+        scores.add_effects(fold, fold_effects)
 
     null_mean, null_high = null_summary(torch.stack(nulls).sum(0), float(scores.total_errors.sum()))
     return CellFit(
         **fit_fields(unit),
         ids=scores.ids,
         ceiling=scores.r2("ridge"),
-        ceiling_draws=scores.draws(scores.errors("ridge")),
+        ceiling_draws=scores.draws("ridge"),
         ceiling_errors=scores.errors("ridge"),
         ceiling_lambdas=strengths,
         total_errors=scores.total_errors,
@@ -73,11 +86,13 @@ def fit_cell(
         null_high=null_high,
         retrieval=summarise_ranks(ranks),
         reduction=scores.reduction(),
+        constant_input=x_is_constant,
+        constant_target=y_is_constant,
     )
 
 
-def _score_fold(unit: Unit, fold: Fold) -> tuple[dict[str, Tensor], FoldRanks, Tensor, float]:
-    """Each predictor's errors and ranks, each null draw's summed error, and the chosen λ."""
+def _score_fold(unit: Unit, fold: Fold) -> tuple[dict[str, Tensor], dict[str, Tensor], FoldRanks, Tensor, float]:
+    """Each predictor's errors, training effects and ranks, each null draw's summed error, and the chosen λ."""
     x, y = unit.x.splits(fold)[0], unit.y.splits(fold)[0]
     W = unit.ridge(x, y)
     predictions = {"ridge": x.test @ W + y.mean}
@@ -89,6 +104,9 @@ def _score_fold(unit: Unit, fold: Fold) -> tuple[dict[str, Tensor], FoldRanks, T
     ]
     return (
         {name: squared_errors(prediction, y) for name, prediction in predictions.items()},
+        {"ridge": training_effects(y.truth - predictions["ridge"], ridge_changes(x.test, W))}
+        if unit.settings.bootstrap_draws
+        else {},
         rank_fold({name: value.dense() for name, value in predictions.items()}, y.truth.dense()),
         torch.cat(null) if null else unit.y.target.data.new_zeros(0),
         W.strength,

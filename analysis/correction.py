@@ -1,5 +1,7 @@
 """A map between two cells as a multiple of the identity plus a correction, and its low-rank versions."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -35,9 +37,7 @@ class Correction:
     def fit(unit: Unit, a: Split, b: Split, is_shared: bool) -> "Correction":
         residuals = _scale_and_residuals(a.train, b.train, is_shared)[1]
         # Only its training rows are read, to choose λ.
-        remainder = Split(
-            ("less a multiple of", b.key, a.key), residuals, b.test, b.mean, b.fold, b.workspace
-        )
+        remainder = replace(b, key=("less a multiple of", b.key, a.key), train=residuals)
         return Correction(unit.ridge(a, remainder).regressor, b.train, is_shared)
 
     def shuffled(self, order: Tensor) -> "Correction":

@@ -1,6 +1,7 @@
 """Cross-validation folds. They belong to the conversation, so they agree everywhere."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -14,18 +15,22 @@ from .workspace import Workspace
 MIN_INNER_TRAINING_ROWS = 3
 
 
-def fold_of(conversation: str, level: Literal["outer", "inner"], count: int, seed: int) -> int:
+def fold_of(conversation: str, level: Literal["outer", "inner", "jackknife"], count: int, seed: int) -> int:
     digest = hashlib.sha256(f"{seed}:{level}:{conversation}".encode()).digest()
     return int.from_bytes(digest[:8], "big") % count
 
 
 class Fold(NamedTuple):
-    """`train` and `test` are positions among a unit's rows; `inner` holds pairs of positions in `train`."""
+    """`train` and `test` are positions among a unit's rows; `inner` holds pairs of positions in `train`.
+
+    `related` holds the positions in `train` of each group of related rows, as (groups, size) for each size.
+    """
 
     key: str
     train: Tensor
     test: Tensor
     inner: tuple[tuple[Tensor, Tensor], ...]
+    related: tuple[Tensor, ...]
 
 
 class Folds(NamedTuple):
@@ -33,13 +38,13 @@ class Folds(NamedTuple):
     whole: Fold  # trains on every row and tests on none
 
 
-def make_folds(ids: Sequence[str], settings: FitSettings, workspace: Workspace) -> Folds:
-    """The outer folds that have both training and test rows, in order."""
-    key = f"{ids_digest(ids)}:{settings.seed}:{settings.outer_folds}:{settings.inner_folds}"
+def make_folds(groups: Sequence[str], settings: FitSettings, workspace: Workspace) -> Folds:
+    """The outer folds that have both training and test rows, in order. `groups` names each row's group."""
+    key = f"{ids_digest(groups)}:{settings.seed}:{settings.outer_folds}:{settings.inner_folds}"
 
     def compute() -> Folds:
-        outer = np.array([fold_of(name, "outer", settings.outer_folds, settings.seed) for name in ids])
-        inner = np.array([fold_of(name, "inner", settings.inner_folds, settings.seed) for name in ids])
+        outer = np.array([fold_of(name, "outer", settings.outer_folds, settings.seed) for name in groups])
+        inner = np.array([fold_of(name, "inner", settings.inner_folds, settings.seed) for name in groups])
 
         def positions(held_out: np.ndarray) -> tuple[Tensor, Tensor]:
             return workspace.index(np.flatnonzero(~held_out)), workspace.index(np.flatnonzero(held_out))
@@ -48,9 +53,21 @@ def make_folds(ids: Sequence[str], settings: FitSettings, workspace: Workspace) 
             labels = inner[outer != number]
             parts = [positions(labels == label) for label in np.unique(labels)]
             usable = tuple(part for part in parts if len(part[0]) >= MIN_INNER_TRAINING_ROWS)
-            return Fold(f"{key}:{number}", *positions(outer == number), usable)
+            related = _related([name for name, at in zip(groups, outer, strict=True) if at != number])
+            return Fold(
+                f"{key}:{number}", *positions(outer == number), usable, tuple(map(workspace.index, related))
+            )
 
         numbers = np.unique(outer).tolist()
         return Folds(tuple(map(fold, numbers)) if len(numbers) > 1 else (), fold(-1))
 
     return workspace.cached(("folds", key), compute)
+
+
+def _related(groups: Sequence[str]) -> list[list[list[int]]]:
+    members, by_size = defaultdict(list), defaultdict(list)
+    for position, name in enumerate(groups):
+        members[name].append(position)
+    for positions in members.values():
+        by_size[len(positions)].append(positions)
+    return [same_size for size, same_size in by_size.items() if size > 1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -12,6 +13,7 @@ from .folds import Fold
 from .maps import Map, Rotation
 from .results import CeilingFit, fit_fields
 from .rows import Rows
+from .rung_effects import rung_effects
 from .scores import Scores, squared_errors
 from .settings import DEFAULT_SETTINGS, FitSettings
 from .transfer import Transfer
@@ -19,7 +21,7 @@ from .unit import Unit
 from .workspace import Workspace, yielding_cache
 
 RUNGS = tuple(f"rung_{number}" for number in range(1, 10))
-ROTATION = RUNGS[5]
+BIAS_REFIT, ROTATION = RUNGS[3], RUNGS[5]
 PerRung = tuple[float | None, ...]
 UNDEFINED: PerRung = (None,) * len(RUNGS)
 
@@ -51,31 +53,19 @@ def fit_ladder(
     if not unit.fitted:
         return _unfitted(unit)
 
-    def score(fold: Fold) -> tuple[Transfer | None, dict[str, Tensor]]:
-        t = Transfer(unit, fold)
-        ceiling = squared_errors(t.x_T.test @ unit.ridge(t.x_T, t.y_T) + t.y_T.mean, t.y_T)
-        return t if fold is unit.folds[0] else None, {"ceiling": ceiling} | _rung_errors(t, t.W, RUNGS)
-
-    unit.make_grams()
-    scores = Scores(unit, unit.y)
-    for first, errors in unit.each(score, unit.folds):
-        scores.add_all(errors)
-        if first:
-            for null in _null_errors(first):
-                scores.add_all_null(null)
-
+    scores = score_ladder(unit, RUNGS)
     rung_errors = np.stack([scores.errors(rung) for rung in RUNGS])
     null_mean, null_high = zip(*map(scores.null, RUNGS), strict=True)
     return LadderFit(
         **fit_fields(unit),
         ids=scores.ids,
         ceiling=scores.r2("ceiling"),
-        ceiling_draws=scores.draws(scores.errors("ceiling")),
+        ceiling_draws=scores.draws("ceiling"),
         ceiling_errors=scores.errors("ceiling"),
         total_errors=scores.total_errors,
         top_dimension_share=scores.top_dimension_share(),
         r2=tuple(map(scores.r2, RUNGS)),
-        r2_draws=scores.draws(rung_errors),
+        r2_draws=np.stack([scores.draws(rung) for rung in RUNGS]),
         rung_errors=rung_errors,
         first_fold_ceiling=scores.first_fold_r2("ceiling"),
         first_fold_r2=tuple(map(scores.first_fold_r2, RUNGS)),
@@ -85,16 +75,42 @@ def fit_ladder(
     )
 
 
+def score_ladder(unit: Unit, rungs: Collection[str]) -> Scores:
+    """The ceiling and these rungs of a fitted unit, with the null and the bootstrap that its settings ask for."""
+
+    def score(fold: Fold) -> tuple[Transfer | None, dict[str, Tensor], dict[str, Tensor]]:
+        t = Transfer(unit, fold)
+        predictions = {"ceiling": t.x_T.test @ t.own + t.y_T.mean} | _predictions(t, t.W, rungs)
+        residuals = {name: t.y_T.truth - prediction for name, prediction in predictions.items()}
+        errors = {name: rows.squares() for name, rows in residuals.items()}
+        effects = rung_effects(t, residuals) if unit.settings.bootstrap_draws else {}
+        return t if fold is unit.folds[0] else None, errors, effects
+
+    unit.make_grams()
+    scores = Scores(unit, unit.y)
+    for fold, (first, errors, effects) in zip(unit.folds, unit.each(score, unit.folds), strict=True):
+        scores.add_all(errors)
+        scores.add_effects(fold, effects)
+        for null in _null_errors(first) if first else ():
+            scores.add_all_null(null)
+    return scores
+
+
 def _null_errors(t: Transfer) -> list[dict[str, Tensor]]:
     """Only the rotation needs work of its own for each draw."""
     others = [rung for rung in RUNGS if rung != ROTATION]
     pieces = [(orders, others) for orders in t.W.null_groups(t.null_orders)]
     pieces += [(order, [ROTATION]) for order in t.null_orders[: t.unit.settings.costly_null_draws]]
-    return t.unit.each(lambda piece: _rung_errors(t, t.null_map(piece[0]), piece[1]), pieces)
+
+    def errors(piece: tuple[Tensor, list[str]]) -> dict[str, Tensor]:
+        predictions = _predictions(t, t.null_map(piece[0]), piece[1])
+        return {name: squared_errors(prediction, t.y_T) for name, prediction in predictions.items()}
+
+    return t.unit.each(errors, pieces)
 
 
-def _rung_errors(t: Transfer, W: Map, wanted: Collection[str]) -> dict[str, Tensor]:
-    x, A, B, y_T = t.x_T.test, t.A, t.B, t.y_T  # x is centred on the target's mean
+def _predictions(t: Transfer, W: Map, wanted: Collection[str]) -> dict[str, Any]:
+    x, y_T = t.x_T.test, t.y_T  # x is centred on the target's mean
     mean_S, mean_T = t.y_mean_S, y_T.mean
     same_x, same_y = t.unit.x.is_shared, t.unit.y.is_shared
 
@@ -112,13 +128,13 @@ def _rung_errors(t: Transfer, W: Map, wanted: Collection[str]) -> dict[str, Tens
         (same_x and same_y, lambda: x @ W + mean_T),                       # 4 bias refit
         (same_x and same_y, lambda: alpha() * (x @ W) + mean_T),           # 5 global scale
         (same_x,            lambda: x @ W @ Rotation(P(), y_T) + mean_T),  # 6 rotation
-        (same_y,            lambda: x @ A @ W + mean_T),                   # 7 context side
-        (same_x,            lambda: x @ W @ B + mean_T),                   # 8 answer side
-        (True,              lambda: x @ A @ W @ B + mean_T),               # 9 both sides
+        (same_y,            lambda: x @ t.A @ W + mean_T),                 # 7 context side
+        (same_x,            lambda: x @ W @ t.B + mean_T),                 # 8 answer side
+        (True,              lambda: x @ t.A @ W @ t.B + mean_T),           # 9 both sides
     )
     # fmt: on
     return {
-        name: squared_errors(predict(), y_T)
+        name: predict()
         for name, (applies, predict) in zip(RUNGS, rungs, strict=True)
         if applies and name in wanted
     }

@@ -41,7 +41,7 @@ def fit_shift(
     unit = Unit(source, target, settings, rows, workspace)
     fit = ShiftFit(**fit_fields(unit), shift={}, spread={}, draws={})
     if unit.fitted:
-        drawn = bootstrap_weights(unit.ids, settings, unit.workspace).T
+        drawn = bootstrap_weights(unit.groups, settings, unit.workspace).T
         weights = torch.from_numpy(np.vstack([np.ones(unit.n), drawn])).to(unit.workspace.device)
         for name, side in (("x", unit.x), ("y", unit.y)):
             if side.is_shared:

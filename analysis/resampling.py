@@ -14,8 +14,8 @@ from .workspace import Workspace
 POISSON_CDF = np.cumsum([math.exp(-1) / math.factorial(count) for count in range(16)])
 
 
-def bootstrap_weights(ids: Sequence[str], settings: FitSettings, workspace: Workspace) -> np.ndarray:
-    """Poisson(1) weights (n, draws). A conversation has the same ones in every unit."""
+def bootstrap_weights(groups: Sequence[str], settings: FitSettings, workspace: Workspace) -> np.ndarray:
+    """Poisson(1) weights (n, draws). A group of related conversations has the same ones in every unit."""
     seed, draws = settings.seed, settings.bootstrap_draws
 
     def weights_of(name: str) -> np.ndarray:
@@ -27,9 +27,17 @@ def bootstrap_weights(ids: Sequence[str], settings: FitSettings, workspace: Work
         )
 
     return workspace.cached(
-        ("bootstrap", seed, draws, ids_digest(ids)),
-        lambda: np.stack([weights_of(name) for name in ids]).astype(np.float64),
+        ("bootstrap", seed, draws, ids_digest(groups)),
+        lambda: np.stack([weights_of(name) for name in groups]).astype(np.float64),
     )
+
+
+def interval(draws: np.ndarray) -> tuple[float | None, float | None]:
+    """The middle 95% of the draws that are defined."""
+    if not len(defined := draws[~np.isnan(draws)]):
+        return None, None
+    low, high = np.percentile(defined, [2.5, 97.5]).tolist()
+    return low, high
 
 
 def shuffles(size: int, draws: int, seed: int, workspace: Workspace) -> Tensor:

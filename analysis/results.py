@@ -57,13 +57,12 @@ class FitFields(TypedDict):
 
 
 def fit_fields(unit: Unit) -> FitFields:
-    chosen, grid = unit.chosen_lambdas, unit.settings.lambdas
     return FitFields(
         n=unit.n,
         fitted=unit.fitted,
-        lambda_count=len(chosen),
-        lambdas_at_low_edge=chosen.count(grid[0]),
-        lambdas_at_high_edge=chosen.count(grid[-1]),
+        lambda_count=len(unit.lambda_edges),
+        lambdas_at_low_edge=sum(low for low, _ in unit.lambda_edges),
+        lambdas_at_high_edge=sum(high for _, high in unit.lambda_edges),
     )
 
 

@@ -1,12 +1,14 @@
 """ridge(a -> b) = (ãᵀã + λI)⁻¹ ãᵀb̃, through the smaller of the Gram matrix and the covariance."""
 
+from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from .draws import Draws, Mixes
-from .linalg import cholesky, eigh, regularised, without_centring_gap
+from .lazy import lazy
+from .linalg import cholesky, eigh, eye, regularised, without_centring_gap
 from .maps import Map, Svd
 from .rows import Rows
 from .selection import choose_lambda
@@ -42,6 +44,29 @@ class Regressor:
         half = torch.linalg.solve_triangular(self._factor, flat.T, upper=False)
         return torch.linalg.solve_triangular(self._factor.T, half, upper=True).T.reshape(matrix.shape)
 
+    def own_weights(self, rows: Rows) -> Tensor:
+        """For as many rows as there are training rows: what the j-th takes from the j-th training target."""
+        weights = self.weights(rows)
+        return weights.diagonal() if self.is_dual else (weights * self.split.train.dense()).sum(1)
+
+    def left_out_residuals(self, targets: Rows, fitted: "Ridge") -> Rows:
+        """Each training row's residual under a fit, with its means, that lacks the row's group."""
+        train, related = self.split.train, self.split.fold.related
+        if self.is_dual:
+            key = ("left out", self.split.key, self.strength)
+            return targets.mix(self.split.workspace.cached(key, self._left_out_weights))
+        weights, inputs = self.weights(train), train.dense()
+
+        def unexplained(at: Tensor) -> Tensor:
+            return eye(at.shape[1], inputs) - 1 / train.count - weights[at] @ inputs[at].mT
+
+        return Rows.of(_left_out((targets - train @ fitted).dense(), unexplained, related))
+
+    def _left_out_weights(self) -> Tensor:
+        # I - H is λ times this, which stays exact however closely the map fits its training rows.
+        inverse = self.solve(eye(len(self._factor), self._factor) - 1 / len(self._factor))
+        return _left_out(inverse, lambda at: inverse[at[:, :, None], at[:, None, :]], self.split.fold.related)
+
     def _factorise(self) -> tuple[Tensor, bool]:
         rows = self.split.train
         moments = without_centring_gap(rows.inner(rows)) if self.is_dual else rows.dense().T @ rows.dense()
@@ -67,6 +92,10 @@ class Ridge(Map):
     @property
     def strength(self) -> float:
         return self.regressor.strength
+
+    @lazy
+    def left_out_residuals(self) -> Rows:
+        return self.regressor.left_out_residuals(self.targets, self)
 
     def shuffled(self, order: Tensor) -> Map:
         """Refitted at the same λ, with the training targets in another order (n), or in many (draws, n)."""
@@ -98,3 +127,12 @@ class _Shuffles(Map):
         if not self._regressor.is_dual:
             weights = weights @ self._regressor.split.train.dense().T
         return Draws(Mixes(weights, self._targets, self._orders))
+
+
+def _left_out(residuals: Tensor, unexplained: Callable[[Tensor], Tensor], related: tuple[Tensor, ...]) -> Tensor:
+    """Each group's residuals over its block of I - H, which `unexplained` gives for (groups, size) positions."""
+    alone = unexplained(torch.arange(len(residuals), device=residuals.device)[:, None])[:, 0]
+    result = residuals / alone.where(alone > 0, torch.inf)
+    for at in related:
+        result[at] = torch.linalg.pinv(unexplained(at), hermitian=True) @ residuals[at]
+    return result

@@ -27,6 +27,9 @@ class Explicit:
     def mix(self, weights: Tensor) -> "Explicit":
         return Explicit(weights @ self.vectors)
 
+    def scale_each(self, factors: Tensor) -> "Explicit":
+        return Explicit(factors[:, None] * self.vectors)
+
     def shuffle(self, order: Tensor) -> "Explicit":
         return Explicit(self.vectors[order])
 
@@ -65,6 +68,11 @@ class Spanned:
         if self.weights is not None:
             return Spanned(self.span, weights @ self.weights)
         return Spanned(self.span, weights if self.order is None else columns(weights, self.order.argsort()))
+
+    def scale_each(self, factors: Tensor) -> "Spanned":
+        if self.weights is None:
+            return self.mix(factors.diag())
+        return Spanned(self.span, factors[:, None] * self.weights)
 
     def shuffle(self, order: Tensor) -> "Spanned":
         if self.weights is not None:
@@ -126,6 +134,10 @@ class Rows:
         """`weights` (..., k, m) times these rows."""
         return Rows({term.mix(weights): scale for term, scale in self._terms.items()})
 
+    def scale_each(self, factors: Tensor) -> "Rows":
+        """Each row times its own factor (m)."""
+        return Rows({term.scale_each(factors): scale for term, scale in self._terms.items()})
+
     def shuffle(self, order: Tensor) -> "Rows":
         return Rows({term.shuffle(order): scale for term, scale in self._terms.items()})
 
@@ -138,6 +150,12 @@ class Rows:
         return sum(
             s * t * float(_row_products(a, b).sum()) for a, s in self._merged for b, t in other._merged
         )
+
+    def row_dots(self, other: "Rows") -> Tensor:
+        """Each row's inner product (m) with the same row of `other`."""
+        if other is self:
+            return self.squares()
+        return _total([(_row_products(a, b), s * t) for a, s in self._merged for b, t in other._merged])
 
     def squares(self) -> Tensor:
         """Each row's squared norm (..., m)."""

@@ -39,11 +39,18 @@ class Scores:
         self._null_errors: defaultdict[str, list[Tensor]] = defaultdict(list)
         positions = unit.scored.cpu().numpy()
         self._by_id = positions.argsort()
-        self.ids = [unit.ids[position] for position in positions[self._by_id]]
+        self._positions = positions[self._by_id]
+        self.ids = [unit.ids[position] for position in self._positions]
+        self._effects: dict[str, Tensor] = {}
 
     def add_all(self, errors: Mapping[str, Tensor]) -> None:
         for name, values in errors.items():
             self._errors[name].append(values)
+
+    def add_effects(self, fold: Fold, effects: Mapping[str, Tensor]) -> None:
+        """Each training row's effect on this fold's summed error."""
+        for name, values in effects.items():
+            self._effects.setdefault(name, values.new_zeros(self._unit.n)).index_add_(0, fold.train, values)
 
     def add_all_null(self, errors: Mapping[str, Tensor]) -> None:
         """Errors on the first fold, of one draw (rows) or of many (draws, rows)."""
@@ -67,11 +74,16 @@ class Scores:
             return None
         return r_squared(float(self._errors[name][0].sum()), self._first_fold_total)
 
-    def draws(self, errors: np.ndarray) -> np.ndarray:
-        """Bootstrap R² (..., draws) of errors (..., scored rows)."""
-        weights = bootstrap_weights(self.ids, self._unit.settings, self._unit.workspace)
-        totals = self.total_errors @ weights
-        return 1 - errors @ weights / np.where(totals > 0, totals, np.nan)
+    def draws(self, name: str) -> np.ndarray:
+        """Bootstrap R² (draws). A conversation's weight acts on its own error and on its training effect."""
+        unit = self._unit
+        weights = bootstrap_weights(unit.groups, unit.settings, unit.workspace)
+        # An effect is the difference from a refit on fewer rows; their mean is no part of the sampling error.
+        effects = self._effects[name].cpu().numpy() if name in self._effects else np.zeros(unit.n)
+        terms = np.stack([effects - effects.mean(), np.zeros(unit.n)])
+        terms[:, self._positions] += self.errors(name), self.total_errors
+        errors, totals = terms @ weights
+        return 1 - errors / np.where(totals > 0, totals, np.nan)
 
     def null(self, name: str) -> tuple[float | None, float | None]:
         if name not in self._null_errors:

@@ -1,5 +1,6 @@
 """Choosing ridge's λ. One eigendecomposition per regressor and inner fold serves every λ and target."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -13,6 +14,9 @@ from .split import Split
 SMALLEST_SCREENED = 100
 MOST_SOLVED = 3  # values of λ; for more, an eigendecomposition is cheaper than a solve for each
 ROUNDING = torch.finfo(torch.float32).eps  # of a Gram matrix and its factors, as a share of its norm
+# The default grid, in half decades about the input's sum of squares: from where rounding takes over, to
+# where the map predicts nothing.
+_STEPS = range(-22, 7)
 
 
 class InnerFit(NamedTuple):
@@ -22,6 +26,14 @@ class InnerFit(NamedTuple):
     U: Tensor  # (training rows, r)
     E: Tensor  # (validation rows, r)
     EtE: Tensor  # (r, r)
+
+
+def lambda_grid(a: Split, named: tuple[float, ...] | None) -> tuple[float, ...]:
+    """A named grid as it is; by default the powers of √10 that can matter at the scale of `a`."""
+    if named:
+        return named
+    middle = round(2 * math.log10(max(a.energy, 1e-200)))
+    return tuple(10.0 ** ((middle + step) / 2) for step in _STEPS)
 
 
 def choose_lambda(a: Split, b: Split, lambdas: tuple[float, ...]) -> float:

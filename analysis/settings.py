@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Literal
 
-DEFAULT_LAMBDAS = tuple(10.0 ** (half_decades / 2) for half_decades in range(-4, 15))
-
 # A null that needs a factorisation for every draw takes only the first few.
 COSTLY_NULL_DRAWS = 8
 
@@ -16,7 +14,7 @@ class FitSettings:
     seed: int = 42
     outer_folds: int = 5
     inner_folds: int = 3
-    lambdas: tuple[float, ...] = DEFAULT_LAMBDAS
+    lambdas: tuple[float, ...] | None = None  # None follows the scale of the data
     null_draws: int = 40
     bootstrap_draws: int = 1000
     min_rows: int = 20
@@ -38,7 +36,8 @@ class FitSettings:
             raise ValueError(f"source_rows must be 'train' or 'all', not {self.source_rows!r}")
         if self.basis not in ("ambient", "reduced"):
             raise ValueError(f"basis must be 'ambient' or 'reduced', not {self.basis!r}")
-        object.__setattr__(self, "lambdas", _ascending_grid(self.lambdas))
+        if self.lambdas is not None:
+            object.__setattr__(self, "lambdas", _ascending_grid(self.lambdas))
 
     @property
     def costly_null_draws(self) -> int:

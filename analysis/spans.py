@@ -25,6 +25,10 @@ class Block:
     def width(self) -> int:
         return self.data.shape[1]
 
+    @property
+    def energy(self) -> float:
+        return self.workspace.cached(("energy", self.key), lambda: float(self.data.square().sum()))
+
     def gram(self, other: "Block") -> Tensor:
         if other.key < self.key:
             # Copied, since folds take its rows, and those of a transposed view are slow to take.

@@ -11,7 +11,10 @@ from .workspace import Workspace
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Training and test rows, both centred on the training rows' `mean`. `key` names their content."""
+    """Training and test rows, both centred on the training rows' `mean`. `key` names their content.
+
+    `energy` is the whole centred array's sum of squares: the scale of the data, the same in every fold.
+    """
 
     key: Hashable
     train: Rows
@@ -19,6 +22,7 @@ class Split:
     mean: Rows
     fold: Fold
     workspace: Workspace
+    energy: float
 
     @staticmethod
     def of(block: Block, fold: Fold) -> "Split":
@@ -30,7 +34,8 @@ class Split:
         )
         # Past d training rows, vectors are shorter than their weights, and no n x n matrix is ever formed.
         train, test = (Rows.of(span if len(fold.train) <= block.width else span.values()) for span in spans)
-        return Split(key, train, test, Rows.of(block.mean + averaging @ block.data), fold, block.workspace)
+        mean = Rows.of(block.mean + averaging @ block.data)
+        return Split(key, train, test, mean, fold, block.workspace, block.energy)
 
     @property
     def truth(self) -> Rows:

@@ -15,12 +15,17 @@ class Transfer:
     """W = ridge(x_S -> y_S), A = ridge(x_T -> x_S) and B = ridge(y_S -> y_T), the last two on demand."""
 
     def __init__(self, unit: Unit, fold: Fold) -> None:
-        self.unit = unit
+        self.unit, self.fold = unit, fold
         self.x_S, self.x_T = unit.x.splits(fold)
         self.y_S, self.y_T = unit.y.splits(fold)
         x, y = unit.source_splits(fold) if unit.settings.source_rows == "all" else (self.x_S, self.y_S)
         self.W = unit.ridge(x, y)
         self.x_mean_S, self.y_mean_S = x.mean, y.mean
+
+    @lazy
+    def own(self) -> Ridge:
+        """The target's own map, which sets the ceiling."""
+        return self.unit.ridge(self.x_T, self.y_T)
 
     @lazy
     def A(self) -> Ridge:

@@ -33,7 +33,7 @@ def fit_retrieval(
 
     def rank(fold: Fold) -> FoldRanks:
         t = Transfer(unit, fold)
-        predictions = {"ceiling": t.x_T.test @ unit.ridge(t.x_T, t.y_T) + t.y_T.mean}
+        predictions = {"ceiling": t.x_T.test @ t.own + t.y_T.mean}
         if unit.x.is_shared and unit.y.is_shared:
             predictions["rung_1"] = t.x_about_source @ t.W + t.y_mean_S
             predictions["rung_4"] = t.x_T.test @ t.W + t.y_T.mean

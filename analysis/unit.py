@@ -8,10 +8,12 @@ from torch import Tensor
 
 from .cell import Cell, ids_digest
 from .folds import Fold, make_folds
+from .groups import related_groups
 from .lazy import lazy
 from .linalg import centre
 from .resampling import shuffles
 from .ridge import Ridge
+from .selection import lambda_grid
 from .settings import FitSettings
 from .side import Side
 from .spans import Block
@@ -45,10 +47,11 @@ class Unit:
         self.n = len(self.ids)
         self.source, self.target, self.settings = source, target, settings
         self.workspace = workspace or Workspace()
-        self._all_folds, self.whole = make_folds(self.ids, settings, self.workspace)
+        self.groups = related_groups((source, target), self.ids, self.workspace)
+        self._all_folds, self.whole = make_folds(self.groups, settings, self.workspace)
         self.folds = self._all_folds[: settings.test_folds]
         self.fitted = self.n >= settings.min_rows and bool(self.folds)
-        self.chosen_lambdas: list[float] = []
+        self.lambda_edges: list[tuple[bool, bool]] = []  # for each chosen λ: its grid's smallest, largest?
 
     @lazy
     def x(self) -> Side:
@@ -90,8 +93,9 @@ class Unit:
         self.each(lambda side: side().make_grams(self.folds[0]), (lambda: self.x, lambda: self.y))
 
     def ridge(self, a: Split, b: Split) -> Ridge:
-        fitted = Ridge.fit(a, b, self.settings.lambdas)
-        self.chosen_lambdas.append(fitted.strength)
+        grid = lambda_grid(a, self.settings.lambdas)
+        fitted = Ridge.fit(a, b, grid)
+        self.lambda_edges.append((fitted.strength == grid[0], fitted.strength == grid[-1]))
         return fitted
 
     def source_splits(self, fold: Fold) -> tuple[Split, Split]:

@@ -1,0 +1,128 @@
+"""Is it the same map? The correlation of two cells' true maps, estimated without predicting anything."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import torch
+
+from .agreement_model import estimate
+from .cell import Cell
+from .groups import without_copies
+from .ladder import score_ladder
+from .resampling import interval
+from .results import Fit
+from .settings import DEFAULT_SETTINGS, FitSettings
+from .side import Side
+from .twin import twin_recoveries
+from .unit import Unit
+from .verdict import BIAS, RECODED, SAME_MAP, STUDENT
+from .workspace import Workspace, yielding_cache
+
+_CEILING_DRAWS = 1000
+_ROUNDING = 1e-5  # as a share of each dimension's spread
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AgreementFit(Fit):
+    """`n` counts one row of each set of near-copies. What is undefined is None."""
+
+    same_widths: bool = True
+    identical: bool = False
+    agreement: float | None = None
+    agreement_low: float | None = None
+    agreement_high: float | None = None
+    agreement_error: float | None = None
+    recoded: float | None = None
+    recoded_low: float | None = None
+    recoded_high: float | None = None
+    recoded_error: float | None = None
+    scale: float | None = None
+    context_overlap: float | None = None
+    tilt: float | None = None
+    source_ceiling: float | None = None
+    source_ceiling_low: float | None = None
+    source_ceiling_high: float | None = None
+    target_ceiling: float | None = None
+    target_ceiling_low: float | None = None
+    target_ceiling_high: float | None = None
+    twin_recovery: float | None = None
+    twin_low: float | None = None
+    twin_high: float | None = None
+
+    @property
+    def verdict(self) -> str | None:
+        """kept, recoded, changed, cannot_say or no_signal; None for too few rows or different widths."""
+        if not (self.fitted and self.same_widths):
+            return None
+        if self.identical:
+            return "kept"
+        if self.agreement is None or min(self.source_ceiling_low or 0, self.target_ceiling_low or 0) <= 0:
+            return "no_signal"
+        if self.agreement_high is not None and self.agreement_high < SAME_MAP:
+            return "changed"
+        if self.agreement_low is not None and self.agreement_low >= SAME_MAP:
+            return "recoded" if (self.recoded_low or 0) > RECODED else "kept"
+        return "cannot_say"
+
+
+@yielding_cache
+def fit_agreement(
+    source: Cell,
+    target: Cell,
+    settings: FitSettings = DEFAULT_SETTINGS,
+    *,
+    rows: Collection[str] | None = None,
+    twin: bool = True,
+    workspace: Workspace | None = None,
+) -> AgreementFit:
+    """Compare the cells' maps on the conversations in both (and in `rows`), in the full space."""
+    # The verdict needs the ceilings' intervals, whatever else is drawn.
+    settings = replace(settings, basis="ambient", null_draws=0, bootstrap_draws=_CEILING_DRAWS)
+    paired = Unit(source, target, settings, rows, workspace)
+    distinct = without_copies((source, target), paired.ids, paired.workspace)
+    unit = Unit(source, target, settings, distinct, paired.workspace)
+    if not unit.fitted:
+        return AgreementFit(n=unit.n)
+
+    fields = _ceiling("source", source, unit) | _ceiling("target", target, unit)
+    fit = replace(AgreementFit(n=unit.n, fitted=True), **fields)
+    if not (unit.x.is_shared and unit.y.is_shared):
+        return replace(fit, same_widths=False)
+    if _are_equal(unit.x) and _are_equal(unit.y):
+        exact = _with_interval("agreement", 1.0, 0.0) | _with_interval("recoded", 0.0, 0.0)
+        return replace(fit, identical=True, scale=1.0, context_overlap=1.0, **exact)
+    if not all(block.energy for side in (unit.x, unit.y) for block in (side.source, side.target)):
+        return fit
+
+    found = estimate(unit)
+    fit = replace(fit, tilt=found.tilt, context_overlap=found.best.c)
+    agreement, recoded, scale = map(float, found.best.readings())
+    if math.isnan(agreement):
+        return fit
+    fields = _with_interval("agreement", agreement, found.errors[0], BIAS)
+    fit = replace(fit, scale=scale, **fields, **_with_interval("recoded", recoded, found.errors[1]))
+    if twin and found.tilt in (twins := twin_recoveries(unit, found)):
+        low, high = min(twins.values()), max(twins.values())
+        fit = replace(fit, twin_recovery=twins[found.tilt], twin_low=low, twin_high=high)
+    return fit
+
+
+def _ceiling(end: str, cell: Cell, pair: Unit) -> dict[str, float | None]:
+    unit = Unit(cell, cell, replace(pair.settings, source_rows="train"), pair.ids, pair.workspace)
+    scores = score_ladder(unit, ())
+    low, high = interval(scores.draws("ceiling"))
+    return {f"{end}_ceiling": scores.r2("ceiling"), f"{end}_ceiling_low": low, f"{end}_ceiling_high": high}
+
+
+def _with_interval(name: str, value: float, error: float, bias: float = 0.0) -> dict[str, float]:
+    if math.isnan(error):
+        return {name: value}
+    margin = math.hypot(STUDENT * error, bias)
+    return {name: value, f"{name}_low": value - margin, f"{name}_high": value + margin, f"{name}_error": error}
+
+
+def _are_equal(side: Side) -> bool:
+    """Up to rounding and their means."""
+    one, other = side.source.data, side.target.data
+    return bool(torch.all((one - other).norm(dim=0) <= _ROUNDING * (one.norm(dim=0) + other.norm(dim=0))))

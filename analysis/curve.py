@@ -1,0 +1,76 @@
+"""The learning curve: ceiling, recovery and agreement on nested subsamples of a pair's conversations."""
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .agreement import fit_agreement
+from .cell import Cell
+from .ladder import BIAS_REFIT, score_ladder
+from .resampling import interval
+from .results import Fit, ratio
+from .settings import DEFAULT_SETTINGS, FitSettings
+from .unit import Unit
+from .workspace import Workspace, yielding_cache
+
+SHARES = (0.125, 0.25, 0.5, 0.75, 1.0)
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """The recovery is rung 4's. It has an interval only where the ceiling's clears zero."""
+
+    n: int
+    ceiling: float | None
+    ceiling_low: float | None
+    ceiling_high: float | None
+    recovery: float | None
+    recovery_low: float | None
+    recovery_high: float | None
+    agreement: float | None
+    agreement_low: float | None
+    agreement_high: float | None
+    verdict: str | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CurveFit(Fit):
+    points: tuple[CurvePoint, ...] = ()
+
+
+@yielding_cache
+def fit_curve(
+    source: Cell,
+    target: Cell,
+    settings: FitSettings = DEFAULT_SETTINGS,
+    *,
+    rows: Collection[str] | None = None,
+    workspace: Workspace | None = None,
+) -> CurveFit:
+    """Each subsample holds the smaller ones, in a seeded order. Those under `min_rows` are left out."""
+    settings = replace(settings, basis="ambient", null_draws=0)
+    whole = Unit(source, target, settings, rows, workspace)
+    places = [hashlib.sha256(f"{settings.seed}:curve:{group}".encode()).digest() for group in whole.groups]
+    order = [name for _, name in sorted(zip(places, whole.ids, strict=True))]
+    sizes = sorted({round(share * whole.n) for share in SHARES})
+    units = (Unit(source, target, settings, order[:size], whole.workspace) for size in sizes)
+    return CurveFit(n=whole.n, fitted=whole.fitted, points=tuple(_point(u) for u in units if u.fitted))
+
+
+def _point(unit: Unit) -> CurvePoint:
+    scores = score_ladder(unit, [BIAS_REFIT])
+    ceiling, r2, drawn = scores.r2("ceiling"), scores.r2(BIAS_REFIT), scores.draws("ceiling")
+    low, high = interval(drawn)
+    shares = scores.draws(BIAS_REFIT) / np.where(drawn > 0, drawn, np.nan)
+    fit = fit_agreement(
+        unit.source, unit.target, unit.settings, rows=unit.ids, twin=False, workspace=unit.workspace
+    )
+    return CurvePoint(
+        unit.n,
+        *(ceiling, low, high),
+        None if r2 is None else ratio(r2, ceiling or 0.0),
+        *(interval(shares) if (low or 0) > 0 else (None, None)),
+        *(fit.agreement, fit.agreement_low, fit.agreement_high, fit.verdict),
+    )

@@ -1,0 +1,51 @@
+"""Each training row's effect on the error of each rung of the ladder."""
+
+from collections.abc import Mapping
+from functools import cache
+
+from torch import Tensor
+
+from .draws import quotient
+from .influence import Change, ridge_changes, training_effects
+from .ridge import Ridge
+from .rows import Rows
+from .selection import lambda_grid
+from .transfer import Transfer
+
+
+def rung_effects(t: Transfer, residuals: Mapping[str, Rows]) -> dict[str, Tensor]:
+    """For the ceiling and the rungs whose test `residuals` are given."""
+    x, y_S, y_T = t.x_T.test, t.y_S.train, t.y_T.train
+    W = t.W
+    if t.unit.settings.source_rows == "all":
+        # A test row's effect on its own prediction is in its error already.
+        W = Ridge.fit(t.x_S, t.y_S, lambda_grid(t.x_S, t.unit.settings.lambdas))
+    own, own_mean = ridge_changes(x, t.own)
+
+    def P() -> Rows:
+        return t.x_T.train @ W
+
+    def refitted(answers: Rows, alpha: Tensor | float = 1.0) -> list[Change]:
+        return [Change.of_ridge(x, W).scaled(alpha), own.of_mean(answers - float(alpha) * P())]
+
+    @cache
+    def context_side() -> list[Change]:
+        return [Change.of_ridge(x, t.A).through(W), Change.of_ridge(x @ t.A, W)]
+
+    def answer_side(before: list[Change], inputs: Rows) -> list[Change]:
+        return [*(change.through(t.B) for change in before), Change.of_ridge(inputs, t.B), own_mean]
+
+    changes = {
+        "ceiling": lambda: [own, own_mean],
+        "rung_1": lambda: ridge_changes(t.x_about_source, W),
+        "rung_2": lambda: refitted(y_S),
+        "rung_3": lambda: [*ridge_changes(t.x_about_source, W), own.of_mean(y_T - y_S)],
+        "rung_4": lambda: refitted(y_T),
+        "rung_5": lambda: refitted(y_T, quotient(P().dot(y_T), P().energy())),
+        # A rotation has no closed form. It learns the same answers from the same rows as the ceiling does.
+        "rung_6": lambda: [own, own_mean],
+        "rung_7": lambda: [*context_side(), own_mean],
+        "rung_8": lambda: answer_side([Change.of_ridge(x, W)], x @ W),
+        "rung_9": lambda: answer_side(context_side(), x @ t.A @ W),
+    }
+    return {name: training_effects(rows, changes[name]()) for name, rows in residuals.items()}
