@@ -92,10 +92,10 @@ def fit_agreement(
     if _are_equal(unit.x) and _are_equal(unit.y):
         exact = _with_interval("agreement", 1.0, 0.0) | _with_interval("recoded", 0.0, 0.0)
         return replace(fit, identical=True, scale=1.0, context_overlap=1.0, **exact)
-    if not all(block.energy for side in (unit.x, unit.y) for block in (side.source, side.target)):
+    varies = all(block.energy for side in (unit.x, unit.y) for block in (side.source, side.target))
+    if not (found := varies and estimate(unit)):
         return fit
 
-    found = estimate(unit)
     fit = replace(fit, tilt=found.tilt, context_overlap=found.best.c)
     agreement, recoded, scale = map(float, found.best.readings())
     if math.isnan(agreement):
@@ -119,7 +119,12 @@ def _with_interval(name: str, value: float, error: float, bias: float = 0.0) -> 
     if math.isnan(error):
         return {name: value}
     margin = math.hypot(STUDENT * error, bias)
-    return {name: value, f"{name}_low": value - margin, f"{name}_high": value + margin, f"{name}_error": error}
+    return {
+        name: value,
+        f"{name}_low": value - margin,
+        f"{name}_high": value + margin,
+        f"{name}_error": error,
+    }
 
 
 def _are_equal(side: Side) -> bool:

@@ -1,12 +1,11 @@
 """A pair's rows as the agreement's model reads them: centred, stacked, scaled and levelled."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .lazy import lazy
 from .linalg import centre, eigh
 
 LARGEST_SHARE = 0.15  # of the variance, for any one direction
@@ -26,54 +25,58 @@ def with_zero_mean(contrasts: Tensor) -> Tensor:
     return torch.cat([-total / root, contrasts - total / (root * (root + 1))])
 
 
-@dataclass(frozen=True, eq=False)
-class Stack:
-    """Each block's source rows over its target rows, block after block, under one scaling."""
+def stack(source: Tensor, target: Tensor, blocks: Sequence[Tensor]) -> Tensor:
+    """Each block's source rows over its target rows, block after block, under one scaling of the columns."""
+    rows = torch.cat([without_mean(values[block]) for block in blocks for values in (source, target)])
+    spread = rows.square().mean(0).sqrt()
+    return rows[:, spread > 0] / spread[spread > 0]
 
-    rows: Tensor
-    sizes: list[int]
+
+def stacked_sizes(blocks: Sequence[Tensor]) -> list[int]:
+    return [2 * (len(block) - 1) for block in blocks]
+
+
+class Levelled(NamedTuple):
+    """A stack Z with its strongest directions lowered: squared singular values (r), vectors (rows, r)."""
+
+    values: Tensor
+    vectors: Tensor
 
     @staticmethod
-    def of(source: Tensor, target: Tensor, blocks: Sequence[Tensor]) -> "Stack":
-        rows = torch.cat([without_mean(values[block]) for block in blocks for values in (source, target)])
-        spread = rows.square().mean(0).sqrt()
-        return Stack(rows[:, spread > 0] / spread[spread > 0], [2 * (len(block) - 1) for block in blocks])
-
-    def factor(self, tilt: float = 0.0) -> Tensor:
-        """F with FFᵀ = (ZZᵀ)^(1 + tilt) for the levelled stack Z, scaled to a mean squared row norm of 1."""
-        values, vectors = self._levelled
-        powers = values ** (1 + tilt)
-        return vectors * (powers * len(vectors) / powers.sum()).sqrt()
-
-    def kernels(self, tilt: float) -> list[Tensor]:
-        """The diagonal blocks of FFᵀ."""
-        return [part @ part.T for part in self.factor(tilt).split(self.sizes)]
-
-    def moments(self) -> list[Tensor]:
-        """`kernels(0)`, with no eigendecomposition where no direction can be too strong."""
-        gram = self._gram
-        # The largest eigenvalue's fourth power is at most the sum of them all.
-        if (gram @ gram).norm().sqrt() > LARGEST_SHARE * gram.trace():
-            return self.kernels(0.0)
-        if len(self.sizes) == 1 and len(gram) == len(self.rows):
-            return [gram / self.rows.shape[1]]
-        return [part @ part.T / self.rows.shape[1] for part in self.rows.split(self.sizes)]
-
-    @lazy
-    def _gram(self) -> Tensor:
-        return self.rows @ self.rows.T if len(self.rows) <= self.rows.shape[1] else self.rows.T @ self.rows
-
-    @lazy
-    def _levelled(self) -> tuple[Tensor, Tensor]:
-        """Squared singular values (r), descending, and left singular vectors (rows, r)."""
-        values, vectors = (part.flip(-1) for part in eigh(self._gram))
+    def of(rows: Tensor, gram: Tensor | None = None) -> "Levelled":
+        values, vectors = (part.flip(-1) for part in eigh(_smaller_gram(rows) if gram is None else gram))
         rank = int((values > RANK_TOLERANCE * values[0]).sum())
         values, vectors = values[:rank], vectors[:, :rank]
-        if len(self.rows) > self.rows.shape[1]:
-            vectors = self.rows @ (vectors / values.sqrt())
+        if len(rows) > rows.shape[1]:
+            vectors = rows @ (vectors / values.sqrt())
         levelled = values
         for k in range(min(MOST_LEVELLED, rank - 1) + 1):
             levelled = values.clamp(max=values[k])
             if levelled[0] <= LARGEST_SHARE * levelled.sum():
                 break
-        return levelled, vectors
+        return Levelled(levelled, vectors)
+
+    def factor(self, tilt: float) -> Tensor:
+        """F with FFᵀ = (ZZᵀ)^(1 + tilt), scaled to a mean squared row norm of 1."""
+        powers = self.values ** (1 + tilt)
+        return self.vectors * (powers * len(self.vectors) / powers.sum()).sqrt()
+
+    def kernels(self, tilt: float, sizes: list[int]) -> list[Tensor]:
+        """The diagonal blocks of FFᵀ."""
+        return [part @ part.T for part in self.factor(tilt).split(sizes)]
+
+
+def moments(rows: Tensor, sizes: list[int]) -> list[Tensor]:
+    """The diagonal blocks of YYᵀ for a levelled stack, with no eigendecomposition if it is level already."""
+    gram = _smaller_gram(rows)
+    # The largest eigenvalue's second or fourth power is at most the sum of them all.
+    limit = LARGEST_SHARE * gram.trace()
+    if gram.norm() > limit and (gram @ gram).norm().sqrt() > limit:
+        return Levelled.of(rows, gram).kernels(0.0, sizes)
+    if sizes == [len(gram)]:
+        return [gram / rows.shape[1]]
+    return [part @ part.T / rows.shape[1] for part in rows.split(sizes)]
+
+
+def _smaller_gram(rows: Tensor) -> Tensor:
+    return rows @ rows.T if len(rows) <= rows.shape[1] else rows.T @ rows

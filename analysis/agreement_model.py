@@ -3,12 +3,13 @@
 import hashlib
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from .agreement_data import Stack
+from .agreement_data import Levelled, moments, stack, stacked_sizes
 from .folds import fold_of
 from .spans import Block
 from .unit import Unit
@@ -38,13 +39,13 @@ class Estimate(NamedTuple):
         return self._replace(by_tilt=by_tilt)
 
 
-def estimate(unit: Unit) -> Estimate:
-    """For a unit whose cells have the same widths and vary in both x and y."""
-    ends = [(unit.x.source, unit.y.source), (unit.x.target, unit.y.target)]
-    ordered = sorted(ends, key=lambda end: (end[0].key, end[1].key))
-    key = ("agreement", *(block.key for end in ordered for block in end), unit.whole.key)
-    found = unit.workspace.cached(key, lambda: _estimate(unit, *zip(*ordered, strict=True)))
-    return found if ordered[0] is ends[0] else found.turned()
+def estimate(unit: Unit) -> Estimate | None:
+    """For a unit whose cells have the same widths. None if nothing varies."""
+    is_turned = (unit.x.source.key, unit.y.source.key) > (unit.x.target.key, unit.y.target.key)
+    x, y = ((side.source, side.target)[:: -1 if is_turned else 1] for side in (unit.x, unit.y))
+    key = ("agreement", *(block.key for block in x + y), unit.whole.key)
+    found = unit.workspace.cached(key, lambda: _estimate(unit, x, y))
+    return found.turned() if found and is_turned else found
 
 
 def blocks_of(unit: Unit, without: int | None = None) -> list[Tensor]:
@@ -63,35 +64,47 @@ def blocks_of(unit: Unit, without: int | None = None) -> list[Tensor]:
 def _jackknife_groups(unit: Unit) -> np.ndarray:
     return unit.workspace.cached(
         ("jackknife groups", unit.whole.key),
-        lambda: np.array([fold_of(g, "jackknife", JACKKNIFE_GROUPS, unit.settings.seed) for g in unit.groups]),
+        lambda: np.array(
+            [fold_of(g, "jackknife", JACKKNIFE_GROUPS, unit.settings.seed) for g in unit.groups]
+        ),
     )
 
 
-def _estimate(unit: Unit, x: tuple[Block, ...], y: tuple[Block, ...]) -> Estimate:
-    def inputs(without: int | None) -> tuple[Stack, list[Tensor]] | None:
+def levelled_contexts(unit: Unit, x: tuple[Block, ...], without: int | None = None) -> Levelled | None:
+    """None if nothing varies. Units with other targets share it."""
+
+    def compute() -> Levelled | None:
+        rows = stack(x[0].data, x[1].data, blocks_of(unit, without))
+        return Levelled.of(rows) if rows.numel() else None
+
+    return unit.workspace.cached(("levelled", x[0].key, x[1].key, unit.whole.key, without), compute)
+
+
+def _estimate(unit: Unit, x: tuple[Block, ...], y: tuple[Block, ...]) -> Estimate | None:
+    def fitter(without: int | None) -> Callable[[float, np.ndarray], Components] | None:
         if not (blocks := blocks_of(unit, without)):
             return None
-        contexts, answers = (Stack.of(side[0].data, side[1].data, blocks) for side in (x, y))
-        return (contexts, answers.moments()) if contexts.rows.numel() and answers.rows.numel() else None
+        contexts, answers = levelled_contexts(unit, x, without), stack(y[0].data, y[1].data, blocks)
+        if not (contexts and answers.numel()):
+            return None
+        sizes = stacked_sizes(blocks)
+        observed = moments(answers, sizes)
+        return lambda tilt, start: fit_components(contexts.kernels(tilt, sizes), observed, start)
 
-    whole = inputs(None)
-    assert whole
+    if not (fit := fitter(None)):
+        return None
 
-    def fit_tilts(tilts: tuple[float, ...]) -> list[Components]:
-        fits: list[Components] = []
-        for tilt in tilts:
-            fits.append(fit_components(whole[0].kernels(tilt), whole[1], fits[-1].theta if fits else START))
-        return fits
+    def fit_neighbours(tilts: tuple[float, ...]) -> list[Components]:
+        first = fit(tilts[0], START)
+        return [first, fit(tilts[1], first.theta)]
 
-    # In two chains, in which a fit starts from its neighbour's.
-    fits = [fit for chain in unit.each(fit_tilts, (TILTS[:2], TILTS[2:])) for fit in chain]
-    by_tilt = dict(zip(TILTS, fits, strict=True))
+    lower, upper = unit.each(fit_neighbours, (TILTS[:2], TILTS[2:]))
+    by_tilt = dict(zip(TILTS, lower + upper, strict=True))
     tilt = max(by_tilt, key=lambda tilt: by_tilt[tilt].likelihood)
 
     def refit(without: int) -> tuple[float, float]:
-        if not (rest := inputs(without)):
-            return math.nan, math.nan
-        return fit_components(rest[0].kernels(tilt), rest[1], by_tilt[tilt].theta).readings()[:2]
+        rest = fitter(without)
+        return rest(tilt, by_tilt[tilt].theta).readings()[:2] if rest else (math.nan, math.nan)
 
     if math.isnan(by_tilt[tilt].readings()[0]):
         return Estimate(by_tilt, tilt, (math.nan, math.nan))

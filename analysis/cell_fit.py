@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .bootstrap import FoldEffects
 from .cell import Cell
 from .constancy import is_constant
 from .folds import Fold
@@ -65,10 +66,10 @@ def fit_cell(
 
     folds = unit.each(partial(_score_fold, unit), unit.folds)
     errors, effects, ranks, nulls, strengths = zip(*folds, strict=True)
-    scores = Scores(unit, unit.y)
+    scores = Scores(unit, unit.y, "ridge")
     for fold, fold_errors, fold_effects in zip(unit.folds, errors, effects, strict=True):
         scores.add_all(fold_errors)
-        scores.add_effects(fold, fold_effects)
+        scores.add_effects(FoldEffects(fold.train, fold_effects, {}))
 
     null_mean, null_high = null_summary(torch.stack(nulls).sum(0), float(scores.total_errors.sum()))
     return CellFit(
@@ -91,8 +92,10 @@ def fit_cell(
     )
 
 
-def _score_fold(unit: Unit, fold: Fold) -> tuple[dict[str, Tensor], dict[str, Tensor], FoldRanks, Tensor, float]:
-    """Each predictor's errors, training effects and ranks, each null draw's summed error, and the chosen λ."""
+def _score_fold(
+    unit: Unit, fold: Fold
+) -> tuple[dict[str, Tensor], dict[str, Tensor], FoldRanks, Tensor, float]:
+    """Each predictor's errors, training effects and ranks, each null draw's summed error, and λ."""
     x, y = unit.x.splits(fold)[0], unit.y.splits(fold)[0]
     W = unit.ridge(x, y)
     predictions = {"ridge": x.test @ W + y.mean}

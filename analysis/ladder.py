@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from .bootstrap import FoldEffects
 from .cell import Cell
 from .draws import quotient
 from .folds import Fold
@@ -76,21 +77,22 @@ def fit_ladder(
 
 
 def score_ladder(unit: Unit, rungs: Collection[str]) -> Scores:
-    """The ceiling and these rungs of a fitted unit, with the null and the bootstrap that its settings ask for."""
+    """The ceiling and these rungs of a fitted unit, with the null and bootstrap of its settings."""
 
-    def score(fold: Fold) -> tuple[Transfer | None, dict[str, Tensor], dict[str, Tensor]]:
+    def score(fold: Fold) -> tuple[Transfer | None, dict[str, Tensor], FoldEffects | None]:
         t = Transfer(unit, fold)
         predictions = {"ceiling": t.x_T.test @ t.own + t.y_T.mean} | _predictions(t, t.W, rungs)
         residuals = {name: t.y_T.truth - prediction for name, prediction in predictions.items()}
         errors = {name: rows.squares() for name, rows in residuals.items()}
-        effects = rung_effects(t, residuals) if unit.settings.bootstrap_draws else {}
+        effects = rung_effects(t, residuals) if unit.settings.bootstrap_draws else None
         return t if fold is unit.folds[0] else None, errors, effects
 
     unit.make_grams()
     scores = Scores(unit, unit.y)
-    for fold, (first, errors, effects) in zip(unit.folds, unit.each(score, unit.folds), strict=True):
+    for first, errors, effects in unit.each(score, unit.folds):
         scores.add_all(errors)
-        scores.add_effects(fold, effects)
+        if effects:
+            scores.add_effects(effects)
         for null in _null_errors(first) if first else ():
             scores.add_all_null(null)
     return scores
@@ -117,6 +119,9 @@ def _predictions(t: Transfer, W: Map, wanted: Collection[str]) -> dict[str, Any]
     def P() -> Rows:
         return t.x_T.train @ W
 
+    def rotation() -> Rotation:
+        return t.rotation if W is t.W else Rotation(P(), y_T)
+
     def alpha() -> Tensor | float:
         return quotient(P().dot(y_T.train), P().energy())
 
@@ -127,7 +132,7 @@ def _predictions(t: Transfer, W: Map, wanted: Collection[str]) -> dict[str, Any]
         (same_x and same_y, lambda: t.x_about_source @ W + mean_T),        # 3 answer offset
         (same_x and same_y, lambda: x @ W + mean_T),                       # 4 bias refit
         (same_x and same_y, lambda: alpha() * (x @ W) + mean_T),           # 5 global scale
-        (same_x,            lambda: x @ W @ Rotation(P(), y_T) + mean_T),  # 6 rotation
+        (same_x,            lambda: x @ W @ rotation() + mean_T),          # 6 rotation
         (same_y,            lambda: x @ t.A @ W + mean_T),                 # 7 context side
         (same_x,            lambda: x @ W @ t.B + mean_T),                 # 8 answer side
         (True,              lambda: x @ t.A @ W @ t.B + mean_T),           # 9 both sides

@@ -13,8 +13,8 @@ from .linalg import centre
 GAP = 0.05
 # More alike rows than this share are a kind of input, such as one template, and no fold could hold them.
 LARGEST_GROUP_SHARE = 1 / 3
-_ROWS_COMPARED = 2048  # all with all; more are first cut into parts, in several ways
-_CUTS = 3
+_ROWS_COMPARED = 512  # all with all; more are first cut into parts, in several ways
+_CUTS = 4
 _ROUNDING = 1e-10  # of squared distances between standardised rows
 
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import ndtri
 from torch import Tensor
 
 from .cell import ids_digest
@@ -30,6 +31,10 @@ def bootstrap_weights(groups: Sequence[str], settings: FitSettings, workspace: W
         ("bootstrap", seed, draws, ids_digest(groups)),
         lambda: np.stack([weights_of(name) for name in groups]).astype(np.float64),
     )
+
+
+def normals(label: str, count: int) -> np.ndarray:
+    return ndtri(_uniform(label, count) + 2.0**-33)
 
 
 def interval(draws: np.ndarray) -> tuple[float | None, float | None]:

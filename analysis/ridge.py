@@ -97,6 +97,10 @@ class Ridge(Map):
     def left_out_residuals(self) -> Rows:
         return self.regressor.left_out_residuals(self.targets, self)
 
+    def slope(self, rows: Rows) -> Rows:
+        """The derivative of `rows @ self` by log λ."""
+        return self._outputs.mix(-self.strength * self.regressor.solve(self.regressor.weights(rows)))
+
     def shuffled(self, order: Tensor) -> Map:
         """Refitted at the same λ, with the training targets in another order (n), or in many (draws, n)."""
         if order.ndim == 2:
@@ -129,8 +133,10 @@ class _Shuffles(Map):
         return Draws(Mixes(weights, self._targets, self._orders))
 
 
-def _left_out(residuals: Tensor, unexplained: Callable[[Tensor], Tensor], related: tuple[Tensor, ...]) -> Tensor:
-    """Each group's residuals over its block of I - H, which `unexplained` gives for (groups, size) positions."""
+def _left_out(
+    residuals: Tensor, unexplained: Callable[[Tensor], Tensor], related: tuple[Tensor, ...]
+) -> Tensor:
+    """Each group's residuals over its block of I - H, which `unexplained` gives by their positions."""
     alone = unexplained(torch.arange(len(residuals), device=residuals.device)[:, None])[:, 0]
     result = residuals / alone.where(alone > 0, torch.inf)
     for at in related:

@@ -1,10 +1,14 @@
-"""Each training row's effect on the error of each rung of the ladder."""
+"""How each training row, and each map's λ, moves the error of each rung of the ladder."""
 
+import math
 from collections.abc import Mapping
-from functools import cache
+from dataclasses import replace
+from functools import cache, reduce
+from operator import matmul
 
 from torch import Tensor
 
+from .bootstrap import FoldEffects
 from .draws import quotient
 from .influence import Change, ridge_changes, training_effects
 from .ridge import Ridge
@@ -13,7 +17,7 @@ from .selection import lambda_grid
 from .transfer import Transfer
 
 
-def rung_effects(t: Transfer, residuals: Mapping[str, Rows]) -> dict[str, Tensor]:
+def rung_effects(t: Transfer, residuals: Mapping[str, Rows]) -> FoldEffects:
     """For the ceiling and the rungs whose test `residuals` are given."""
     x, y_S, y_T = t.x_T.test, t.y_S.train, t.y_T.train
     W = t.W
@@ -42,10 +46,27 @@ def rung_effects(t: Transfer, residuals: Mapping[str, Rows]) -> dict[str, Tensor
         "rung_3": lambda: [*ridge_changes(t.x_about_source, W), own.of_mean(y_T - y_S)],
         "rung_4": lambda: refitted(y_T),
         "rung_5": lambda: refitted(y_T, quotient(P().dot(y_T), P().energy())),
-        # A rotation has no closed form. It learns the same answers from the same rows as the ceiling does.
-        "rung_6": lambda: [own, own_mean],
+        # The rotation's own change has no closed form.
+        "rung_6": lambda: [replace(c := Change.of_ridge(x, W), rows=c.rows @ t.rotation), own_mean],
         "rung_7": lambda: [*context_side(), own_mean],
         "rung_8": lambda: answer_side([Change.of_ridge(x, W)], x @ W),
         "rung_9": lambda: answer_side(context_side(), x @ t.A @ W),
     }
-    return {name: training_effects(rows, changes[name]()) for name, rows in residuals.items()}
+    effects = {name: training_effects(rows, changes[name]()) for name, rows in residuals.items()}
+    return FoldEffects(t.fold.train, effects, _lambda_slopes(t, residuals))
+
+
+def _lambda_slopes(t: Transfer, residuals: Mapping[str, Rows]) -> dict[tuple[str, str], tuple[float, float]]:
+    """By rung and map: the map's log λ, and the derivative of the rung's summed error by that."""
+    x, slopes = t.x_T.test, {}
+    for name, rows in residuals.items():
+        if name == "ceiling":  # its λ is at the optimum, where the slope is zero
+            continue
+        inputs = t.x_about_source if name in ("rung_1", "rung_3") else x
+        chain = ["A"] * (name in ("rung_7", "rung_9")) + ["W"] + ["B"] * (name in ("rung_8", "rung_9"))
+        maps = [getattr(t, role) for role in chain] + [t.rotation for _ in range(name == "rung_6")]
+        for place, role in enumerate(chain):
+            moved = reduce(matmul, maps[place + 1 :], maps[place].slope(inputs))
+            slopes[name, role] = math.log(maps[place].strength), -2 * rows.dot(moved)
+            inputs = inputs @ maps[place]
+    return slopes

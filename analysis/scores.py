@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .bootstrap import CAUTIOUS_SHARE, PAIRED_SHARE, FoldEffects, by_fold, lambda_errors, summed
 from .draws import Draws
 from .folds import Fold
 from .linalg import centre
-from .resampling import bootstrap_weights
+from .resampling import bootstrap_weights, normals
 from .results import Reduction, r_squared, ratio
 from .rows import Rows
 from .side import Side
@@ -33,24 +34,22 @@ class Scores:
     A name that was never added is undefined: None as a number, NaN in an array.
     """
 
-    def __init__(self, unit: Unit, side: Side) -> None:
-        self._unit, self._side = unit, side
+    def __init__(self, unit: Unit, side: Side, ceiling: str = "ceiling") -> None:
+        self._unit, self._side, self._ceiling = unit, side, ceiling
         self._errors: defaultdict[str, list[Tensor]] = defaultdict(list)
         self._null_errors: defaultdict[str, list[Tensor]] = defaultdict(list)
         positions = unit.scored.cpu().numpy()
         self._by_id = positions.argsort()
         self._positions = positions[self._by_id]
         self.ids = [unit.ids[position] for position in self._positions]
-        self._effects: dict[str, Tensor] = {}
+        self._effects: list[FoldEffects] = []
 
     def add_all(self, errors: Mapping[str, Tensor]) -> None:
         for name, values in errors.items():
             self._errors[name].append(values)
 
-    def add_effects(self, fold: Fold, effects: Mapping[str, Tensor]) -> None:
-        """Each training row's effect on this fold's summed error."""
-        for name, values in effects.items():
-            self._effects.setdefault(name, values.new_zeros(self._unit.n)).index_add_(0, fold.train, values)
+    def add_effects(self, effects: FoldEffects) -> None:
+        self._effects.append(effects)
 
     def add_all_null(self, errors: Mapping[str, Tensor]) -> None:
         """Errors on the first fold, of one draw (rows) or of many (draws, rows)."""
@@ -75,15 +74,26 @@ class Scores:
         return r_squared(float(self._errors[name][0].sum()), self._first_fold_total)
 
     def draws(self, name: str) -> np.ndarray:
-        """Bootstrap R² (draws). A conversation's weight acts on its own error and on its training effect."""
-        unit = self._unit
-        weights = bootstrap_weights(unit.groups, unit.settings, unit.workspace)
-        # An effect is the difference from a refit on fewer rows; their mean is no part of the sampling error.
-        effects = self._effects[name].cpu().numpy() if name in self._effects else np.zeros(unit.n)
-        terms = np.stack([effects - effects.mean(), np.zeros(unit.n)])
+        """Bootstrap R² (draws)."""
+        unit, count = self._unit, self._unit.settings.bootstrap_draws
+        if name not in self._errors or not count:
+            return np.full(count, np.nan)
+        terms = np.stack([self._training_effects(name), np.zeros(unit.n)])
         terms[:, self._positions] += self.errors(name), self.total_errors
-        errors, totals = terms @ weights
+        errors, totals = terms @ bootstrap_weights(unit.groups, unit.settings, unit.workspace)
+        for role, error in lambda_errors(self._effects, name, unit.n).items():
+            errors += error * normals(f"{unit.settings.seed}:lambda:{role}", count)
         return 1 - errors / np.where(totals > 0, totals, np.nan)
+
+    def _training_effects(self, name: str) -> np.ndarray:
+        own, ceiling = (by_fold(self._effects, each, self._unit.n) for each in (name, self._ceiling))
+        whole = summed(ceiling, CAUTIOUS_SHARE)
+        if name == self._ceiling:
+            return whole
+        # What a rung has in common with the ceiling is shrunk alike in both, so it cancels in a recovery.
+        common = np.clip(ratio(self.r2(name) or 0.0, self.r2(self._ceiling) or 0.0) or 0.0, 0, 1.5)
+        share = CAUTIOUS_SHARE if (name, "B") in self._effects[0].lambdas else PAIRED_SHARE
+        return common * whole + summed(own - common * ceiling, share)
 
     def null(self, name: str) -> tuple[float | None, float | None]:
         if name not in self._null_errors:

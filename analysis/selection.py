@@ -32,7 +32,7 @@ def lambda_grid(a: Split, named: tuple[float, ...] | None) -> tuple[float, ...]:
     """A named grid as it is; by default the powers of √10 that can matter at the scale of `a`."""
     if named:
         return named
-    middle = round(2 * math.log10(max(a.energy, 1e-200)))
+    middle = round(2 * math.log10(max(a.energy, 1e-200) if a.energy else 1))
     return tuple(10.0 ** ((middle + step) / 2) for step in _STEPS)
 
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from .draws import quotient
 from .folds import Fold
 from .lazy import lazy
-from .maps import Map, Scaled
+from .maps import Map, Rotation, Scaled
 from .ridge import Ridge
 from .rows import Rows
 from .unit import Unit
@@ -34,6 +34,10 @@ class Transfer:
     @lazy
     def B(self) -> Ridge:
         return self.unit.ridge(self.y_S, self.y_T)
+
+    @lazy
+    def rotation(self) -> Rotation:
+        return Rotation(self.x_T.train @ self.W, self.y_T)
 
     @lazy
     def x_about_source(self) -> Rows:

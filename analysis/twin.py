@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from .agreement_data import Stack, with_zero_mean
-from .agreement_model import Estimate, blocks_of
+from .agreement_data import stacked_sizes, with_zero_mean
+from .agreement_model import Estimate, blocks_of, levelled_contexts
 from .cell import Cell
 from .ladder import BIAS_REFIT, score_ladder
 from .linalg import eigh
@@ -17,20 +17,21 @@ COLUMNS = 512
 
 
 def twin_recoveries(unit: Unit, found: Estimate) -> dict[float, float]:
-    """Rung 4's recovery at each tilt that has one. The map has the target's signal, the noise is as fitted."""
-    blocks, x = blocks_of(unit), (unit.x.source.data, unit.x.target.data)
-    contexts, random = Stack.of(*x, blocks), np.random.default_rng(abs(unit.settings.seed))
-    shapes = (contexts.factor().shape[1], COLUMNS), (2, unit.n, COLUMNS)
-    one_map, noise = (torch.from_numpy(random.normal(size=shape)).to(x[0]) for shape in shapes)
+    """Rung 4's recovery at each tilt that has one. The map has the target's signal and the fitted noise."""
+    blocks, contexts = blocks_of(unit), levelled_contexts(unit, (unit.x.source, unit.x.target))
+    assert contexts
+    random, like = np.random.default_rng(abs(unit.settings.seed)), contexts.vectors
+    shapes = (len(contexts.values), COLUMNS), (2, unit.n, COLUMNS)
+    one_map, noise = (torch.from_numpy(random.normal(size=shape)).to(like) for shape in shapes)
     settings, recoveries = replace(unit.settings, null_draws=0, bootstrap_draws=0), {}
     for tilt, fit in found.by_tilt.items():
         if fit.signals[1] <= 0 or fit.b <= 0:
             continue
         # No bound holds the fitted noise, so a negative variance counts as none.
-        variances, axes = eigh(torch.from_numpy(fit.theta[[3, 5, 5, 4]].reshape(2, 2)).to(x[0]))
+        variances, axes = eigh(torch.from_numpy(fit.theta[[3, 5, 5, 4]].reshape(2, 2)).to(like))
         answers = torch.tensordot(axes * variances.sqrt() @ axes.T, noise, 1)
         signal = contexts.factor(tilt) @ one_map * (fit.signals[1] / fit.b) ** 0.5
-        for block, stacked in zip(blocks, signal.split(contexts.sizes), strict=True):
+        for block, stacked in zip(blocks, signal.split(stacked_sizes(blocks)), strict=True):
             answers[:, block] += torch.stack([with_zero_mean(half) for half in stacked.chunk(2)])
         rows = [torch.from_numpy(np.isin(cell.ids, unit.ids)) for cell in (unit.source, unit.target)]
         source, target = (

@@ -20,6 +20,8 @@ NOISE_FLOOR = 1e-4  # where one cell's answers are a multiple of the other's, V 
 SAME_CONTEXTS = 1e-3  # closer than this share of the kernel, the last component repeats the first three
 _CONVERGED = 1e-4  # the gain that the next step promises
 _MOST_STEPS, _MOST_HALVINGS = 200, 30
+# Which of `Kernel.halves` is the top and which the bottom of each Pᵢ M, one-hot; 7 stands for zeros.
+_PLACES = np.eye(8)[[[0, 7], [7, 1], [2, 3], [5, 7], [7, 6], [6, 5], [4, 4]]][..., :7]
 
 
 class Kernel:
@@ -42,18 +44,16 @@ class Kernel:
         V[m:, :m] = V[:m, m:].T
         return V
 
-    def times(self, matrix: Tensor) -> Tensor:
-        """Pᵢ matrix (7, 2m, 2m), from the blocks of each Pᵢ."""
-        top, bottom = matrix.chunk(2)
-        products = matrix.new_zeros(7, 2, self.m, 2 * self.m)
-        torch.matmul(self.source, top, out=products[0, 0])
-        torch.matmul(self.target, bottom, out=products[1, 1])
-        torch.matmul(self.cross, bottom, out=products[2, 0])
-        torch.matmul(self.cross.T, top, out=products[2, 1])
-        products[3, 0] = products[5, 1] = top
-        products[4, 1] = products[5, 0] = bottom
-        products[6] = self.mean @ (top + bottom)
-        return products.flatten(1, 2)
+    def halves(self, quarters: Tensor) -> Tensor:
+        """The distinct halves (7, 2, m, m) of every Pᵢ M, for M given as (2, 2, m, m)."""
+        top, bottom = quarters
+        halves = quarters.new_empty(7, 2, self.m, self.m)
+        factors = (self.source, top), (self.target, bottom), (self.cross, bottom), (self.cross.T, top)
+        for half, (kernel, rows) in zip(halves, (*factors, (self.mean, top + bottom)), strict=False):
+            torch.matmul(kernel, rows[0], out=half[0])
+            torch.matmul(kernel, rows[1], out=half[1])
+        halves[5:] = quarters
+        return halves
 
 
 class Components(NamedTuple):
@@ -86,7 +86,7 @@ class _Point(NamedTuple):
 
 
 def fit_components(kernels: Sequence[Tensor], moments: Sequence[Tensor], start: np.ndarray) -> Components:
-    """The likeliest θ for blocks with these kernels and these YYᵀ, with no bound but a positive definite V."""
+    """The likeliest θ for blocks with these kernels and YYᵀ, with no bound but a positive definite V."""
     blocks = [Kernel(kernel) for kernel in kernels]
     moments = [regularised(each, NOISE_FLOOR) for each in moments]
     free = 6 if _have_same_contexts(blocks, kernels) else 7
@@ -124,12 +124,19 @@ def _derivatives(
     """The score tr(PᵢV⁻¹(SV⁻¹ - I)) and the expected information tr(PᵢV⁻¹PⱼV⁻¹), summed over the blocks."""
     score, information = np.zeros(7), np.zeros((7, 7))
     for block, S, inverse in zip(blocks, moments, inverses, strict=True):
-        products = block.times(inverse)
+        halves = block.halves(_quarters(inverse))
         misfit = inverse @ S
         misfit.diagonal().sub_(1)
-        score += (products.flatten(1) @ misfit.flatten()).cpu().numpy()
-        information += (products.flatten(1) @ products.mT.flatten(1).T).cpu().numpy()
+        with_misfit = (halves.flatten(1) @ _quarters(misfit).flatten(1).T).cpu().numpy()
+        traces = (halves.view(14, -1) @ halves.mT.reshape(14, -1).T).view(7, 2, 7, 2).cpu().numpy()
+        score += np.einsum("iah,ha->i", _PLACES, with_misfit)
+        information += np.einsum("iah,jbg,hbga->ij", _PLACES, _PLACES, traces, optimize=True)
     return score, information
+
+
+def _quarters(matrix: Tensor) -> Tensor:
+    m = len(matrix) // 2
+    return matrix.reshape(2, m, 2, m).transpose(1, 2).contiguous()
 
 
 def _have_same_contexts(blocks: Sequence[Kernel], kernels: Sequence[Tensor]) -> bool:

@@ -14,7 +14,8 @@ from measure import at_least, census, parser_for, peak_bytes, show, show_costs, 
 from speaker_lattice.analysis import Cell, FitSettings, LadderFit, Workspace, fit_ladder
 from speaker_lattice.analysis.folds import fold_of
 
-SETTINGS = FitSettings(null_draws=0, bootstrap_draws=0)
+# The peers need a grid, so ours is named too.
+SETTINGS = FitSettings(lambdas=tuple(np.logspace(-2, 7, 19)), null_draws=0, bootstrap_draws=0)
 REPEATS = 3  # ours and each peer get their best of this many
 
 

@@ -2,6 +2,9 @@
 
 import polars as pl
 
+from ..report.outline import read_outline
+from ..report.same_map import HOW_TO_READ, QUERY, same_map
+from ..report.source import Source
 from ..sql.lake import Snapshot
 from .output import print_frame, print_paragraph, visible
 
@@ -11,6 +14,7 @@ _HEADLINE = """select variant, model, layer, target_slot as target, basis, subse
         format('{:.2f}', ceiling) || if(ceilings_clear_zero, '', '?') as ceiling,
         format('{:.2f}', recovery_4)
             || coalesce(format(' [{:.2f}, {:.2f}]', recovery_4_low, recovery_4_high), '') as "rung 4",
+        coalesce(format('{:.2f}', twin_recovery), '') as twin,
         format('{:.2f}', recovery_9)
             || coalesce(format(' [{:.2f}, {:.2f}]', recovery_9_low, recovery_9_high), '') as "rung 9",
         coalesce(format('{:.2f}', additive_9), '') as additive,
@@ -45,8 +49,8 @@ _BATTERY_VIEWS = {"shift": "shift_control", "deciles": "length_deciles", "proven
 
 _HOW_TO_READ = (
     "Each figure is the median share of the ceiling that a source's map recovers, with its 95% interval. "
-    "Rung 4 refits only the means. Rung 9 also learns a map on each side, so alone it does not prove that "
-    "the map is the same. Additive is identity + framing - 1, at rung 9."
+    "Rung 4 refits only the means, and the twin is what one identical map would recover there. Rung 9 also "
+    "learns a map on each side. Additive is identity + framing - 1, at rung 9."
 )
 _HOW_TO_READ_REPLICATES = (
     " A replicate changes only the generation seed, and relative is rungs 4 and 9 over the replicate's."
@@ -54,11 +58,15 @@ _HOW_TO_READ_REPLICATES = (
 
 
 def show_results(lake: Snapshot, study: str) -> None:
+    _show_same_map(Source(lake, study))
     views = _further_views(lake, study)
     if len(headline := lake.sql(_HEADLINE, {"study": study})):
         has_replicate = bool((headline["relative"] != "").any())
-        _show_table("Transfer into assistant_chat", headline if has_replicate else headline.drop("relative"))
-        doubt = " A ? marks ceilings whose intervals do not all clear zero."
+        _show_table(
+            "Can the fitted map be reused? Transfer into assistant_chat",
+            headline if has_replicate else headline.drop("relative"),
+        )
+        doubt = " A ? marks ceilings whose intervals do not all clear zero; a share of those has no interval."
         is_doubtful = headline["ceiling"].str.contains("?", literal=True).any()
         print_paragraph(_HOW_TO_READ + _HOW_TO_READ_REPLICATES * has_replicate + doubt * is_doubtful)
         print()
@@ -66,7 +74,7 @@ def show_results(lake: Snapshot, study: str) -> None:
         _show_table("R² of the user's second turn, on the same conversations", provenance)
     elif headline.is_empty():
         print_paragraph(
-            "No headline: it needs the ladder battery, and a valid pair into assistant_chat from another "
+            "No recovery: it needs the ladder battery, and a valid pair into assistant_chat from another "
             "non-user condition, with enough rows and a ceiling above zero."
         )
         print()
@@ -76,13 +84,40 @@ def show_results(lake: Snapshot, study: str) -> None:
         print_paragraph(f"The other batteries are in the views {', '.join(views)}.")
 
 
+def _show_same_map(source: Source) -> None:
+    outline = read_outline(source)
+    if not outline.arms:
+        return
+    reading = outline.readings[0]
+    rows = reading.select(source.rows(QUERY))
+    lead = same_map(rows, outline, outline.models[0], outline.arms[0])
+    print_paragraph(f"Is it the same map? {lead.verdict}")
+    print()
+    if lead.pairs:
+        print(visible(f"Agreement ({outline.scope(reading)})"))
+        shown = [(pair.name, pair.change, pair.verdict, pair.agreement, pair.n) for pair in lead.pairs]
+        print_frame(pl.DataFrame(shown, ["condition", "change", "verdict", "agreement", "n"], orient="row"))
+        for pair in (pair for pair in lead.pairs if pair.remark):
+            print_paragraph(f"{pair.name}: {pair.remark}", "  - ")
+        print()
+    print_paragraph(f"{lead.explanation} {HOW_TO_READ * bool(lead.pairs)}")
+    for opening, *place in outline.others:
+        if (other := same_map(rows, outline, *place)).pairs:
+            print_paragraph(f"{opening}: {other.verdict}", "  - ")
+    if lead.pairs and len(outline.readings) > 1:
+        print_paragraph(
+            "The report and the view agreement_digest have the other layers, targets and subsets."
+        )
+    print()
+
+
 def _further_views(lake: Snapshot, study: str) -> list[str]:
     """Not chosen in SQL, since a query computes every view that it names."""
     units, cells, settings = (
         lake.sql(f"from {view} where study = $study", {"study": study})
         for view in ("units", "cells", "fit_settings")
     )
-    batteries = set(units["battery"]) - {"cell", "ladder"}
+    batteries = set(units["battery"]) - {"cell", "ladder", "agreement"}
     on_subsets = set(units.filter(pl.col("subset") != "all")["battery"])
     has_rows = {
         "rule_outs": "provenance" in on_subsets,

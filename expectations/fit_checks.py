@@ -21,11 +21,20 @@ CELLS_HAVE_OWN_VECTORS = Check(
 ARMS_ARE_VALID = Check(
     "arms_are_valid",
     """select model || '/' || condition || ' ' || arm as subject, *,
-        (arm_invalid and not is_control)::int as value, round(identity_r2, 4) as rounded_r2
+        (arm_invalid and not is_control and invalid_reason <> 'constant_by_design')::int as value,
+        case invalid_reason
+            when 'input_not_before_target' then 'its token is not before the turn'
+            when 'predicts_itself'
+                then format('identity+bias scores R² {:.4f} on {}', identity_r2, target_slot)
+            when 'constant_input' then 'it is one vector in most rows, as after a capture at the wrong token'
+            else target_slot || ' is the same in most rows'
+        end as explanation,
+        if(invalid_reason like 'constant%', 'Read a token that varies with the conversation.',
+            'Use an input from before the turn.') as advice
     from arm_validity where study = $study""",
-    "the arm is construct-invalid ({invalid_reason}); identity+bias scores R² {rounded_r2} on {target_slot}.",
-    'Use an input from before the turn. If it is deliberate, add "{condition}:{arm}" to checks.controls.',
-    expects="No arm predicts itself, reads the target turn or has a constant target.",
+    "the arm is construct-invalid ({invalid_reason}); {explanation}.",
+    '{advice} If it is deliberate, add "{condition}:{arm}" to checks.controls.',
+    expects="No arm predicts itself, reads the target turn, or has a constant input or target.",
 )
 
 POSITIONS_ARE_VERIFIED = Check(
@@ -57,8 +66,11 @@ STATUSES_ARE_SOUND = Check(
 _EDGE = f"""select {_READING} as subject, {{edge}}_share as value,
         if(variant = 'main', 'fit', 'fit.variants.' || variant) as section,
         lambda_low - {{down}} as low, lambda_high + {{up}} as high, lambda_count + 6 as count
-    from lambda_edges {_WITH_SETTINGS} where study = $study"""
-_WIDEN = "--set '{section}.lambdas={{low={low:g}, high={high:g}, count={count}}}' widens it"
+    from lambda_edges {_WITH_SETTINGS} where study = $study and lambda_count is not null"""
+_WIDEN = (
+    "With no grid named, λ follows the data's scale. "
+    "--set '{section}.lambdas={{low={low:g}, high={high:g}, count={count}}}' widens this one"
+)
 
 LAMBDAS_BELOW_HIGH_EDGE = Check(
     "lambdas_below_high_edge",
@@ -68,7 +80,7 @@ LAMBDAS_BELOW_HIGH_EDGE = Check(
     at_most=0.05,
     blocking=False,
     may_be_empty=True,
-    expects="At most 5% of the ridge fits choose the grid's largest λ.",
+    expects="At most 5% of the ridge fits choose a named grid's largest λ.",
 )
 
 LAMBDAS_ABOVE_LOW_EDGE = Check(
@@ -79,7 +91,7 @@ LAMBDAS_ABOVE_LOW_EDGE = Check(
     at_most=0.05,
     blocking=False,
     may_be_empty=True,
-    expects="At most 5% of the ridge fits choose the grid's smallest λ.",
+    expects="At most 5% of the ridge fits choose a named grid's smallest λ.",
 )
 
 NO_DIMENSION_DOMINATES = Check(
@@ -119,6 +131,19 @@ HEADLINE_CEILINGS_CLEAR_ZERO = Check(
     blocking=False,
     may_be_empty=True,
     expects="The 95% interval of each headline ceiling clears zero.",
+)
+
+AGREEMENTS_ARE_POSSIBLE = Check(
+    "agreements_are_possible",
+    f"""select concat_ws(' ', target_model, arm, {_READING}) as subject,
+        count(*) filter (fits_badly) as value, count(*) as pairs
+    from agreement_digest {_WITH_SETTINGS}
+    where study = $study and verdict <> 'no_signal' and not is_control group by all""",
+    "{value} of {pairs} agreements have their whole interval above 1.05, so their model fits badly.",
+    "Those have fits_badly = true in agreement_digest; their verdicts may hide a change.",
+    blocking=False,
+    may_be_empty=True,
+    expects="No agreement lies clearly above 1, where a correlation cannot be.",
 )
 
 RUNGS_CLEAR_THEIR_NULL = Check(

@@ -55,6 +55,7 @@ GATES: dict[str, tuple[Check, ...]] = {
         fits.STATUSES_ARE_SOUND,
         fits.UNITS_HAVE_ENOUGH_ROWS,
         fits.HEADLINE_CEILINGS_CLEAR_ZERO,
+        fits.AGREEMENTS_ARE_POSSIBLE,
         fits.RUNGS_CLEAR_THEIR_NULL,
         fits.LAMBDAS_BELOW_HIGH_EDGE,
         fits.LAMBDAS_ABOVE_LOW_EDGE,

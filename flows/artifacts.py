@@ -14,6 +14,9 @@ from prefect.artifacts import create_progress_artifact, create_table_artifact, u
 
 from ..expectations.gates import GATES
 from ..hashing import digest
+from ..report.outline import read_outline
+from ..report.same_map import HOW_TO_READ, QUERY, same_map
+from ..report.source import Source
 from ..sql.lake import Snapshot
 from ..sql.withholding import withheld_parts
 from .progress import WATCHER
@@ -33,15 +36,18 @@ _QUALITY = """select expectation, gate,
 _YIELDS = """select cell, seed, planned, kept, rejected, no_verdict, set_aside, pending, yield
     from yields where study = $study order by cell, seed"""
 _HEADLINE = """select variant, model, layer, arm, target_slot, basis, subset, pair_class, pairs, ceiling,
-        recovery_4, recovery_4_low, recovery_4_high, recovery_9, recovery_9_low, recovery_9_high
+        recovery_4, recovery_4_low, recovery_4_high, twin_recovery,
+        recovery_9, recovery_9_low, recovery_9_high
     from headline join fit_settings using (study, settings_id) where study = $study
     order by variant <> 'main', variant, model, layer, arm, target_slot, basis, subset, pair_class"""
+_HAS_ANSWER = """select coalesce(bool_or(gate = 'fit') and bool_and(passed or not blocking), false)
+    from quality_results semi join (from latest_runs where study = $study) using (run_id)"""
 _TABLES = {
     "quality": (_QUALITY, "Each expectation, as it was last checked."),
     "yields": (_YIELDS, "The turns that each cell kept."),
     "headline": (
         _HEADLINE,
-        "The median share of the ceiling that a source's map recovers, with 95% intervals.",
+        "Can the fitted map be reused? The median share of the ceiling that it recovers, with 95% intervals.",
     ),
 }
 
@@ -58,6 +64,20 @@ def publish_results(root: Path, study: str) -> None:
                     {column: _masked(value, stand_ins) for column, value in row.items()} for row in rounded
                 ]
                 create_table_artifact(shown, key=artifact_key(name, study), description=description)
+        _publish_answer(Source(lake, study))
+
+
+def _publish_answer(source: Source) -> None:
+    """Only once the last gate has passed. The description is Markdown, so it names nothing of the user's."""
+    if not source.rows(_HAS_ANSWER).item():
+        return
+    outline = read_outline(source)
+    if outline.arms:
+        rows = outline.readings[0].select(source.rows(QUERY))
+        lead = same_map(rows, outline, outline.models[0], outline.arms[0])
+        pairs = [vars(pair) | {"of": outline.scope(outline.readings[0])} for pair in lead.pairs]
+        description = f"**{lead.verdict}** {lead.explanation} {HOW_TO_READ}"
+        create_table_artifact(pairs, key=artifact_key("answer", source.study), description=description)
 
 
 def _masked(value: object, stand_ins: dict[str, str]) -> object:

@@ -23,7 +23,12 @@ def read_cell_rows(sql: Query, *, with_lengths: bool) -> dict[CellId, CellRows]:
         {"join renders on render_key = renders.key" * with_lengths}
         where study = $study and capture_key is not null"""
     ).partition_by("model", "condition", "seed", as_dict=True)
-    return {CellId(*cell): cell_rows(rows, rows["slots"][0]) for cell, rows in sorted(captured.items())}
+    groups = dict(
+        sql("select conversation_id, group_id from conversation_groups where study = $study").rows()
+    )
+    return {
+        CellId(*cell): cell_rows(rows, rows["slots"][0], groups) for cell, rows in sorted(captured.items())
+    }
 
 
 def read_subsets(sql: Query, study: Study) -> list[ChosenRows]:

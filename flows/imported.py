@@ -9,6 +9,7 @@ from ..storage.imported import ActivationFile, find_activation_files
 from ..study.conditions import CellId, Slot
 from ..study.files import apply_overrides
 from ..study.limits import check_size
+from ..study.relations import related_by_label
 from ..study.study import Study
 from .capturing import import_vectors
 from .cluster import study_device
@@ -17,6 +18,7 @@ from .fitting import fit_stages
 from .progress import say
 from .record import Inputs
 from .stages import run_stage
+from .unit_plan import record_groups
 
 UNSTATED_LAYER = -1
 
@@ -36,6 +38,10 @@ def fit_folder(folder: Path, overrides: Sequence[str], root: Path) -> str:
 
         def all_stages() -> None:
             run_stage(run, "capture", lambda: import_vectors(run, cells, layer))
+            labelled = (
+                (id, (f.path, label)) for f in files for id, label in zip(f.ids, f.groups or (), strict=False)
+            )
+            record_groups(run, related_by_label(labelled))
             fit_stages(run, [layer])
 
         say(f"Fitting {run.label} on {run.device}, into {root}")

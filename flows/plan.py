@@ -12,6 +12,7 @@ from ..sql.lake import Snapshot
 from ..storage.folder import check_lake
 from ..study.conditions import CellId
 from ..study.fit_settings import ALL_ROWS
+from ..study.relations import related_by_opening
 from ..study.study import Study
 from ..study.units import CellRows, ChosenRows, plan_units
 from ..tasks.batteries import BATTERIES
@@ -50,7 +51,8 @@ def plan_study(study: Study, root: Path) -> Plan:
 
         conversations = _sample(sql, lineup, sources, sample_key)
         forecast = Forecast(sql, lineup, conversations)
-        stages = forecast.stages | {"fit": _fits(sql, study, forecast)}
+        openings = dict(conversations["conversation_id", "u1"].rows())
+        stages = forecast.stages | {"fit": _fits(sql, study, forecast, related_by_opening(openings))}
         spent, _ = read_spending(sql)
     return Plan(len(conversations), stages, sum(forecast.pending.values()), spent, free_bytes(root))
 
@@ -76,9 +78,9 @@ def _sample(sql: Query, lineup: Lineup, sources: list[str], sample_key: str) -> 
     return pl.DataFrame(kept, schema=_TEXTS, orient="row")
 
 
-def _fits(sql: Query, study: Study, forecast: Forecast) -> Work:
+def _fits(sql: Query, study: Study, forecast: Forecast, groups: dict[str, str]) -> Work:
     cells = {
-        cell: cell_rows(rows, study.slots_of(cell))
+        cell: cell_rows(rows, study.slots_of(cell), groups)
         for cell, rows in sorted(forecast.captures.items())
         if len(rows)
     }

@@ -1,20 +1,31 @@
 """Recording the units that a run fits."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ..errors import LatticeError
 from ..hashing import digest
-from ..storage.plan_tables import PLANNED_SETTINGS, PLANNED_UNITS
+from ..storage.plan_tables import PLANNED_GROUPS, PLANNED_SETTINGS, PLANNED_UNITS
 from ..study.conditions import CellId
 from ..study.fit_settings import FitOptions, FitPlan
+from ..study.relations import related_by_opening
 from ..study.units import Unit, plan_units
 from .fit_rows import read_cell_rows, read_subsets
 from .run import Run
 from .unit_keys import unit_key
 
 
+def record_groups(run: Run, groups: Mapping[str, str]) -> None:
+    rows = [{"plan_id": run.plan_id, "conversation_id": name, "group_id": to} for name, to in groups.items()]
+    run.store([(PLANNED_GROUPS.name, PLANNED_GROUPS.from_rows(rows))])
+
+
 def record_units(run: Run, layers: list[int]) -> dict[str, Unit]:
     """Gives the units by key."""
+    openings = (
+        "select conversation_id, u1 from sampled_conversations where study = $study and status = 'kept'"
+    )
+    record_groups(run, related_by_opening(dict(run.sql(openings).rows())))
     cells = read_cell_rows(run.sql, with_lengths=run.study.fit.runs("deciles"))
     units, rows = {}, []
     for unit in plan_units(run.study, cells, layers, read_subsets(run.sql, run.study)):
@@ -38,7 +49,7 @@ def record_units(run: Run, layers: list[int]) -> dict[str, Unit]:
             "settings_id": _settings_id(options),
             "variant": variant,
             **options.model_dump(exclude={"lambdas"}),
-            **{f"lambda_{name}": value for name, value in options.lambdas},
+            **{f"lambda_{name}": value for name, value in options.lambdas or ()},
         }
         for variant, options in run.study.fit.settings.items()
     ]

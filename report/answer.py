@@ -1,68 +1,32 @@
-"""The answer in plain words."""
+"""What the report opens with, for each reading."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import PurePath
 
-import polars as pl
-
-from . import user_answer
-from .findings import CHANGES, NO_PAIR, Finding, Recovery, find, is_meaningful
+from . import reuse, same_map, user_answer
 from .outline import Outline, Reading
+from .reuse import INTERVALS, Reuse, lowered
+from .same_map import Pair
 from .source import Source
-
-QUESTION = (
-    "A model's activation just before a turn predicts its activation in that turn. Does that map survive a "
-    "change of speaker, or of framing?"
-)
-CANNOT_SAY = "The data cannot say whether the map carries over."
-
-QUERIES = (
-    "from headline where study = $study",
-    "from headline_contrasts where study = $study",
-    """select settings_id, layer, target_slot, basis, subset, target_model as model, arm, pair_class,
-    case when is_control then 'control' when source_is_user then 'user' else status end as reason
-from pair_digest
-where study = $study and target = 'assistant_chat' and pair_class <> 'bridge' and not target_is_replicate
-    and (is_control or source_is_user or not informative)""",
-)
-
-_INTERVALS = {
-    True: "Intervals reweight the conversations. They do not refit the maps or resample the turns.",
-    False: "No bootstrap was drawn, so these are point estimates and a ceiling may not differ from zero.",
-}
-_RUNGS = {4: "With only the means refitted", 9: "At rung 9"}
-# For a contrast whose interval lies above zero, below it, and across it.
-_WORDS = {
-    "identity_minus_framing": (
-        "changing the framing costs more than changing the speaker, by",
-        "changing the speaker costs more than changing the framing, by",
-        "the data cannot say which change costs more: speaker minus framing is",
-    ),
-    "crossed_minus_additive": (
-        "changing both costs less than the two losses added, by",
-        "changing both costs more than the two losses added, by",
-        "the two losses may simply add: changing both differs from their sum by",
-    ),
-}
 
 
 @dataclass(frozen=True)
 class Answer:
     verdict: str
-    comparison: str  # or the reason that there is no answer
+    explanation: str  # or the reason that there is no answer
     scope: str = ""
-    findings: list[Finding] = field(default_factory=list)
+    pairs: list[Pair] = field(default_factory=list)
     details: list[str] = field(default_factory=list)
+    reuse: Reuse | None = None
     limits: list[str] = field(default_factory=list)
+    how_to_read = same_map.HOW_TO_READ
 
 
 def question(outline: Outline) -> str:
-    return user_answer.QUESTION if outline.is_about_users else QUESTION
+    return user_answer.QUESTION if outline.is_about_users else same_map.QUESTION
 
 
 def queries(outline: Outline) -> tuple[str, ...]:
-    return user_answer.QUERIES if outline.is_about_users else QUERIES
+    return user_answer.QUERIES if outline.is_about_users else (same_map.QUERY, *reuse.QUERIES)
 
 
 def answers(source: Source, outline: Outline, is_blocked: bool) -> list[Answer]:
@@ -71,19 +35,45 @@ def answers(source: Source, outline: Outline, is_blocked: bool) -> list[Answer]:
         reason = "A blocking check failed. Until that is put right, no figure below should be relied on."
     elif not outline.run["run_finished"]:
         reason = "The run is unfinished, so any figure below may rest on only some of its pairs."
-    elif outline.is_about_users:
-        return _about_users(source, outline)
-    elif not outline.has("battery", "ladder"):
-        reason = "The answer comes from the ladder battery, and this study has no ladder fits."
+    elif not outline.arms:
+        return [Answer(same_map.NOT_MEASURED, "It takes two conditions or two models.")] * len(
+            outline.readings
+        )
     else:
-        frames = [source.rows(query) for query in QUERIES]
-        said = [_answer(outline, reading, *map(reading.select, frames)) for reading in outline.readings]
+        said = _about_maps(source, outline)
+        if outline.is_about_users:
+            return [_beside(*both) for both in zip(_about_users(source, outline), said, strict=True)]
         if outline.has("battery", "provenance"):
             for answer, aside in zip(said, _about_users(source, outline), strict=True):
-                answer.details.extend([f"{aside.verdict} {aside.comparison}", *aside.details])
+                answer.details.extend([f"{aside.verdict} {aside.explanation}", *aside.details])
         return said
-    verdict = user_answer.CANNOT_SAY if outline.is_about_users else CANNOT_SAY
+    verdict = user_answer.CANNOT_SAY if outline.is_about_users else same_map.CANNOT_SAY
     return [Answer(verdict, reason)] * len(outline.readings)
+
+
+def _beside(users: Answer, maps: Answer) -> Answer:
+    if not maps.pairs:
+        return users
+    return replace(users, pairs=maps.pairs, details=[*users.details, f"{maps.verdict} {maps.explanation}"])
+
+
+def _about_maps(source: Source, outline: Outline) -> list[Answer]:
+    agreements = source.rows(same_map.QUERY)
+    has_ladder = outline.has("battery", "ladder") and not outline.is_about_users
+    recoveries = [source.rows(query) for query in reuse.QUERIES] if has_ladder else []
+
+    def answer(reading: Reading) -> Answer:
+        rows = reading.select(agreements)
+        lead = same_map.same_map(rows, outline, outline.models[0], outline.arms[0])
+        others = ((opening, same_map.same_map(rows, outline, *place)) for opening, *place in outline.others)
+        details = [f"{opening}: {lowered(other.verdict)}" for opening, other in others if other.pairs]
+        second = reuse.reuse(outline, reading, *map(reading.select, recoveries)) if recoveries else None
+        limits = [same_map.LIMIT] * bool(lead.pairs) + (second.limits if second else [])
+        return Answer(
+            lead.verdict, lead.explanation, outline.scope(reading), lead.pairs, details, second, limits
+        )
+
+    return [answer(reading) for reading in outline.readings]
 
 
 def _about_users(source: Source, outline: Outline) -> list[Answer]:
@@ -100,120 +90,10 @@ def _about_users(source: Source, outline: Outline) -> list[Answer]:
 
         lead = finding(outline.models[0], outline.arms[0])
         details = [" ".join(lead.rule_outs)] * bool(lead.rule_outs)
-        for opening, model, arm in _others(outline):
+        for opening, model, arm in outline.others:
             other = finding(model, arm)
-            details.append(f"{opening}, {_lowered(other.verdict)} {other.figures}")
-        limits = [] if lead.has_intervals is None else [_INTERVALS[lead.has_intervals]]
-        return Answer(lead.verdict, lead.figures, _scope(outline, reading), details=details, limits=limits)
+            details.append(f"{opening}, {lowered(other.verdict)} {other.figures}")
+        limits = [] if lead.has_intervals is None else [INTERVALS[lead.has_intervals]]
+        return Answer(lead.verdict, lead.figures, outline.scope(reading), details=details, limits=limits)
 
     return [answer(reading) for reading in outline.readings]
-
-
-def _others(outline: Outline) -> list[tuple[str, str, str]]:
-    """Each model and arm that does not lead, after the words that open its sentence."""
-    (model, *models), (arm, *arms) = outline.models, outline.arms
-    return [(f"In {name}", name, arm) for name in models] + [
-        (f"From the {name} arm of {model}", model, name) for name in arms
-    ]
-
-
-def _lowered(sentence: str) -> str:
-    return sentence[0].lower() + sentence[1:]
-
-
-def _answer(outline: Outline, reading: Reading, *frames: pl.DataFrame) -> Answer:
-    def findings_of(model: str, arm: str) -> list[Finding]:
-        headline, _, left_out = (frame.filter(model=model, arm=arm) for frame in frames)
-        return [find(pair_class, headline, left_out) for pair_class in CHANGES]
-
-    model, arm = outline.models[0], outline.arms[0]
-    headline, contrasts, left_out = (frame.filter(model=model, arm=arm) for frame in frames)
-    speaker, framing, both = findings = findings_of(model, arm)
-
-    comparison, details = "", []
-    if speaker.row and framing.row:
-        comparison = _contrast(contrasts, "identity_minus_framing", 4)
-        names = list(_WORDS) if both.row and both.at(9).interval else ["identity_minus_framing"]
-        details.append(" ".join(_contrast(contrasts, name, 9) for name in names))
-    details += [
-        f"With nothing changed but the sampling seed, the map recovers {Recovery.of(row, 4)} at rung 4 and "
-        f"{Recovery.of(row, 9)} at rung 9."
-        for row in headline.filter(pair_class="replicate").iter_rows(named=True)
-        if is_meaningful(row)
-    ]
-    details += [f"{opening}, {_aside(findings_of(*other))}" for opening, *other in _others(outline)]
-    limits = list(_limits(findings, left_out))
-    if "all" in reading.select(outline.planned)["source_rows"]:
-        limits.insert(0, "In this reading the source's map saw the test conversations, which inflates it.")
-    return Answer(_verdict(*findings), comparison, _scope(outline, reading), findings, details, limits)
-
-
-def _scope(outline: Outline, reading: Reading) -> str:
-    model = outline.models[0]
-    checkpoint = PurePath(outline.checkpoints.get(model, {}).get("name") or "").name
-    return f"model {model}{f' ({checkpoint})' * bool(checkpoint)}, {outline.arms[0]} arm, {reading.label}"
-
-
-def _verdict(speaker: Finding, framing: Finding, both: Finding) -> str:
-    """Speaker and framing are the question. A change of both is named only where it differs from both."""
-    told, order = [speaker, framing], ("carries over", "falls short", "cannot say")
-    if both.row and both.verdict not in (speaker.verdict, framing.verdict):
-        comes_last = all(order.index(finding.verdict) < order.index(both.verdict) for finding in told)
-        told.append(both if comes_last else replace(both, change="a change of both speaker and framing"))
-    kept, lost, unknown = ([one.change for one in told if one.verdict == verdict] for verdict in order)
-    if not kept and not lost:
-        return CANNOT_SAY
-    if kept:
-        claim = f"carries over to {' and to '.join(kept)}" + f", but not to {' or to '.join(lost)}" * bool(
-            lost
-        )
-    else:
-        claim = f"does not carry over unchanged to {' or to '.join(lost)}"
-    has_intervals = all(finding.at(4).interval for finding in told if finding.row)
-    text = f"The map {claim}." if has_intervals else f"On point estimates alone, the map {claim}."
-    return text + f" For {' and '.join(unknown)}, the data cannot say." * bool(unknown)
-
-
-def _aside(findings: list[Finding]) -> str:
-    shares = ", ".join(f"{finding.at(4)} for {finding.change}" for finding in findings if finding.row)
-    reasons = dict.fromkeys(finding.remark for finding in findings if finding.remark != NO_PAIR)
-    support = f"Rung 4 recovers {shares}." if shares else " ".join(reasons) or NO_PAIR
-    return f"{_lowered(_verdict(*findings))} {support}"
-
-
-def _contrast(contrasts: pl.DataFrame, name: str, rung: int) -> str:
-    estimate, *ends = (
-        contrasts.filter(contrast=name, ladder_rung=rung).select("estimate", "low", "high").row(0)
-    )
-    low, high = (estimate if end is None else end for end in ends)
-    above, below, across = _WORDS[name]
-    words, scale = (above, 100) if low > 0 else (below, -100) if high < 0 else (across, 100)
-    low, high = sorted((scale * low, scale * high))
-    # An end beside zero must not round onto it.
-    style = "z.1f" if 0 in (round(low), round(high)) else "z.0f"
-    interval = "no interval" if None in ends else f"{low:{style}} to {high:{style}}"
-    points = format(scale * estimate, style)
-    unit = "point" if points.lstrip("-") == "1" else "points"
-    return f"{_RUNGS[rung]}, {words} {points} {unit} ({interval}).".replace("-", "−")
-
-
-def _limits(findings: list[Finding], left_out: pl.DataFrame) -> Iterator[str]:
-    rows = [finding.row for finding in findings if finding.row]
-    if not rows:
-        return
-    yield (
-        "Rung 9 alone does not prove that the map is the same, or that it differs: its two learned maps can "
-        "build a new one, and they shrink with noise. The verdicts therefore rest on rung 4."
-    )
-    yield _INTERVALS[all(row["recovery_4_low"] is not None for row in rows)]
-    if any(round(row[f"recovery_{rung}"], 2) > 1 for row in rows for rung in (4, 9)):
-        yield "A share can pass 100%: the ceiling is itself a fit, and another map can do better on few rows."
-    sizes = [row["median_n"] for row in rows]
-    if max(sizes) > 2 * min(sizes):
-        yield (
-            f"The kinds of change rest on unequal data, from {min(sizes):,.0f} to {max(sizes):,.0f} "
-            'conversations a pair. A variant with rows = "equal" removes that difference.'
-        )
-    failed = left_out.filter(~pl.col("reason").is_in(["control", "user"]))
-    if count := len(failed.filter(pl.col("pair_class").is_in([row["pair_class"] for row in rows]))):
-        yield f"The medians leave out {count} of their pairs, for an invalid arm, no ceiling or too few rows."

@@ -7,6 +7,7 @@ import polars as pl
 from altair.utils.schemapi import debug_mode
 
 from ..errors import LatticeError
+from .agreement import AGREEMENT
 from .between_models import BETWEEN_MODELS
 from .controls import CONTROLS
 from .exhibit import Exhibit, Section
@@ -21,6 +22,7 @@ from .turns import TURNS
 from .user_turns import USER_TURNS
 
 SECTIONS = (
+    AGREEMENT,
     HEADLINE,
     CEILINGS,
     LADDER,

@@ -15,7 +15,6 @@ from .style import BLUE, GREEN, INK, ORANGE, colours
 
 _RUNGS = {"rung 1": GREEN, "rung 4": BLUE, "rung 9": ORANGE}
 _SIDES = {"context": BLUE, "turn": ORANGE}
-_DOUBTFUL = "not ceilings_clear_zero and recovery_low is not null"
 
 
 def _comparison(
@@ -28,14 +27,15 @@ def _comparison(
     return Exhibit(
         view,
         title,
-        f"{caption} Lines are paired 95% intervals, faint where a ceiling may be zero. A value beyond the "
+        f"{caption} Lines are paired 95% intervals; a faint dot has none, as a ceiling may be zero. A value "
+        "beyond the "
         "axis sits at its edge.",
         f"""
             select {KEY}, model || ', ' || arm || ' arm: ' || {other} as panel,
                 {CHANGE},
                 'rung ' || ladder_rung as series, recovery, other_recovery, median_n, other_median_n,
                 difference as value, difference_low as low, difference_high as high,
-                not (ceilings_clear_zero and other_ceilings_clear_zero) and low is not null as doubtful
+                ceiling_may_be_zero or other_ceiling_may_be_zero as doubtful
             from {view} where study = $study""",
         draw,
         applies,
@@ -84,7 +84,7 @@ CONTROLS = Section(
                 {CHANGE},
                 'rung ' || ladder_rung as series, recovery, replicate_recovery,
                 relative as value, relative_low as low, relative_high as high,
-                {_DOUBTFUL} as doubtful
+                ceiling_may_be_zero as doubtful
             from replicate_control where study = $study""",
             lambda rows: by_change(
                 rows,
@@ -127,7 +127,7 @@ CONTROLS = Section(
                 model || ', ' || arm || ', ' || target_slot || ', rung ' || ladder_rung as panel,
                 {CHANGE},
                 layer as depth, recovery, recovery_low, recovery_high, ceiling,
-                {_DOUBTFUL} as doubtful
+                ceiling_may_be_zero as doubtful
             from headline_rungs where study = $study and ladder_rung > 1""",
             _draw_depth,
             lambda outline: outline.has("battery", "ladder") and outline.count("layer") > 1,

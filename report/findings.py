@@ -6,7 +6,6 @@ from typing import Any, Literal
 import polars as pl
 
 BAR = 0.9
-CHANGES = {"identity": "another speaker", "framing": "another framing", "crossed": "a change of both"}
 NO_PAIR = "Not measured: no such pair into assistant_chat was fitted."
 
 Verdict = Literal["carries over", "falls short", "cannot say"]
@@ -65,16 +64,21 @@ class Finding:
     def at(self, rung: int) -> Recovery:
         return Recovery.of(self.row or {}, rung)
 
+    @property
+    def twin(self) -> Recovery | None:
+        """With its range in place of an interval."""
+        ends = [(self.row or {}).get(f"twin_{name}") for name in ("recovery", "low", "high")]
+        return None if ends[0] is None else Recovery(ends[0], ends[1], ends[2])
+
 
 def is_meaningful(row: dict[str, Any]) -> bool:
     """Without a bootstrap, no ceiling is known to clear zero and none is known not to."""
     is_defined = row["recovery_4"] is not None and row["recovery_9"] is not None
-    return is_defined and (row["ceilings_clear_zero"] or row["recovery_4_low"] is None)
+    return is_defined and not row["ceiling_may_be_zero"]
 
 
-def find(pair_class: str, headline: pl.DataFrame, left_out: pl.DataFrame) -> Finding:
+def find(pair_class: str, change: str, headline: pl.DataFrame, left_out: pl.DataFrame) -> Finding:
     """From the rows of one reading, model and arm. Rung 4 decides, since it learns nothing but means."""
-    change = CHANGES[pair_class]
     rows = headline.filter(pair_class=pair_class).to_dicts()
     if not rows:
         found = set(left_out.filter(pair_class=pair_class)["reason"])

@@ -34,6 +34,9 @@ def by_change(
     if "additive" in rows.columns:
         diamond = placed.transform_filter("!datum.doubtful").encode(x=alt.X("additive:Q", title=title))
         layers.append(diamond.mark_point(shape="diamond", color=INK, strokeWidth=1.25, size=70))
+    if "twin" in rows.columns:
+        twins = placed.transform_filter("!datum.doubtful && isValid(datum.twin)")
+        layers.append(twins.mark_tick(color=INK, size=12, thickness=2).encode(x=alt.X("twin:Q", title=title)))
     height = band(16 * len(rungs) + 16)
     return panels(bar_line("x", line_at), *layers, width=wide(rows), height=height, columns=2)
 
@@ -59,7 +62,8 @@ def _draw_ceilings(rows: pl.DataFrame) -> Any:
     invalid = invalid.transform_calculate(
         at="datum.value || 0",
         end="max(datum.value || 0, datum.high || 0)",
-        word="datum.is_control ? 'control' : 'invalid'",
+        word="datum.is_control ? 'control' : "
+        "datum.invalid_reason == 'constant_by_design' ? 'by design' : 'invalid'",
     )
     cross = invalid.mark_point(shape="cross", angle=45, filled=True, size=90, color=VERMILION, opacity=1)
     return panels(
@@ -79,7 +83,7 @@ def _draw_ceilings(rows: pl.DataFrame) -> Any:
 
 HEADLINE = Section(
     "headline",
-    "The headline",
+    "Can the fitted map be reused?",
     "Each condition's map, from the activation before a turn to the activation in it, is carried into "
     "assistant_chat. Recovery is the R² that it earns there, as a share of the ceiling: the R² of "
     "assistant_chat's own map.",
@@ -88,9 +92,10 @@ HEADLINE = Section(
         Exhibit(
             "headline",
             "Recovery into assistant_chat, by what was changed",
-            "Dots are medians over pairs, lines 95% intervals, and the dashed line the 90% bar. A diamond is "
-            "what changing both would recover if the two losses added. Faint rows have a ceiling that may be "
-            "zero. A value beyond the axis sits at its edge; the number beside it is exact. "
+            "Dots are medians over pairs, lines 95% intervals, and the dashed line the 90% bar. A tick is "
+            "the twin: what one identical map would recover on these contexts. A diamond is what changing "
+            "both would recover if the two losses added. Faint rows have a ceiling that may be zero, and so "
+            "no interval. A value beyond the axis sits at its edge; the number beside it is exact. "
             "A model and arm with no informative pair has no panel.",
             f"""
             select {KEY}, model || ', ' || arm || ' arm' as panel, pairs,
@@ -100,10 +105,10 @@ HEADLINE = Section(
                 unnest([recovery_4_low, recovery_9_low]) as low,
                 unnest([recovery_4_high, recovery_9_high]) as high,
                 unnest([additive_4, additive_9]) as additive,
-                not ceilings_clear_zero and recovery_4_low is not null as doubtful
+                unnest([twin_recovery, null]) as twin, ceiling_may_be_zero as doubtful
             from headline where study = $study""",
             lambda rows: by_change(
-                rows, _RUNGS, "share of the ceiling recovered", RECOVERY, BAR, "pairs", "additive"
+                rows, _RUNGS, "share of the ceiling recovered", RECOVERY, BAR, "pairs", "additive", "twin"
             ),
         ),
         Exhibit(
@@ -132,8 +137,9 @@ CEILINGS = Section(
             "ceilings",
             "Each cell's ceiling",
             "Lines are 95% intervals, faint where they reach zero. A tick is the 97.5th percentile with the "
-            "targets shuffled. A cross marks an invalid arm, whose input holds its target or whose target is "
-            "constant. It is left out of every verdict. Those marked control are deliberate.",
+            "targets shuffled. A cross marks an invalid arm, whose input holds its target or whose input or "
+            "target is constant. It is left out of every verdict. Those marked control or by design "
+            "are deliberate.",
             f"""
             select {KEY}, model as panel, arm || ' arm' as series,
                 {CONDITION}, fits.is_control,

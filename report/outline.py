@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 import polars as pl
@@ -48,6 +49,20 @@ class Outline:
 
     def count(self, *columns: str) -> int:
         return self.planned.n_unique(columns)
+
+    def scope(self, reading: Reading) -> str:
+        """What the leading answer of this reading is about."""
+        model, arm = self.models[0], self.arms[0]
+        checkpoint = PurePath(self.checkpoints.get(model, {}).get("name") or "").name
+        return f"model {model}{f' ({checkpoint})' * bool(checkpoint)}, {arm} arm, {reading.label}"
+
+    @property
+    def others(self) -> list[tuple[str, str, str]]:
+        """Each model and arm that does not lead, after the words that open its sentence."""
+        (model, *models), (arm, *arms) = self.models, self.arms
+        return [(f"In {name}", name, arm) for name in models] + [
+            (f"From the {name} arm of {model}", model, name) for name in arms
+        ]
 
     @property
     def study(self) -> dict[str, Any]:
@@ -122,7 +137,7 @@ def _readings(planned: pl.DataFrame, targets: Sequence[str]) -> list[Reading]:
         return (
             (row["variant"] != "main", row["variant"]),
             (row["subset"] != "all", row["subset"]),
-            ("ladder" not in row["battery"], row["basis"] != "ambient"),
+            ({"agreement", "ladder"}.isdisjoint(row["battery"]), row["basis"] != "ambient"),
             (_place(row["target_slot"], targets), row["target_slot"]),
             (row["layer"] != layers[len(layers) // 2], row["layer"]),
             row["settings_id"],

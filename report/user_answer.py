@@ -53,8 +53,8 @@ def user_finding(provenance: pl.DataFrame, rule_outs: pl.DataFrame) -> UserFindi
         f"{_quoted(real, 'ceiling')} for real turns and {_quoted(simulated, 'ceiling')} "
         f"for simulated ones; real minus simulated is {_quoted(simulated, 'gap')}."
     )
-    if "onpolicy" in rows:
-        figures += f" For on-policy turns R² is {_quoted(rows['onpolicy'], 'ceiling')}."
+    if onpolicy := rows.get("onpolicy"):
+        figures += f" For on-policy turns R² is {_quoted(onpolicy, 'ceiling')}, on {onpolicy['n']:,}."
     if simulated["gap_low"] is None:
         verdict = "Without intervals, the data cannot say whether the model predicts users' turns."
         return UserFinding(verdict, figures, has_intervals=False)

@@ -67,7 +67,7 @@ USER_TURNS = Section(
         Exhibit(
             "provenance",
             "Predicting the user's turn, by who wrote it",
-            "Ceilings with 95% intervals, on the conversations that every user cell of a framing kept. A "
+            "Ceilings with 95% intervals, on the conversations that a cell shares with the real user's. A "
             "constant turn is a control, drawn faint: it shows what a fit earns when the words never change.",
             f"""
             select settings_id, layer, basis, subset, {_PANEL},

@@ -26,6 +26,11 @@ class Vectors:
         """Made at first use, since a flow that leaves the fits to a cluster may have no such device."""
         return Workspace(self._device)
 
+    @cached_property
+    def _groups(self) -> dict[str, str]:
+        query = "select conversation_id, group_id from conversation_groups where study = $study"
+        return dict(Lake(self.root).sql(query, {"study": self._study}).rows())
+
     def _read_index(self, layer: int) -> dict[tuple, pl.DataFrame]:
         query = """select model, condition, seed, slot, conversation_id, shard, row from captured_vectors
             where study = $study and layer = $layer order by conversation_id"""
@@ -40,4 +45,5 @@ class Vectors:
             check_shard(self.root, shard)
             self._checked.add(shard)
         ids = x["conversation_id"].to_list()
-        return Cell(ids, read_vectors(self.root, arm, x), read_vectors(self.root, target_slot, y))
+        group = [self._groups.get(name, name) for name in ids]
+        return Cell(ids, read_vectors(self.root, arm, x), read_vectors(self.root, target_slot, y), group)

@@ -1,6 +1,7 @@
 """Every table of the lake, by name."""
 
 from . import (
+    agreement_tables,
     api_tables,
     battery_tables,
     control_tables,
@@ -20,6 +21,7 @@ TABLES: dict[str, Table] = {
         api_tables,
         screen_tables,
         fit_tables,
+        agreement_tables,
         battery_tables,
         control_tables,
         hub_tables,

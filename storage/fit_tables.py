@@ -49,6 +49,8 @@ CELL_FITS = Table(
         column("null_mean", REAL, "Mean R² with the training targets shuffled."),
         column("null_high", REAL, "The 97.5th percentile of that null."),
         *reduction_columns(["ridge", "identity"]),
+        column("constant_input", FLAG, "Whether the arm is one vector, or nearly, in over half of the rows."),
+        column("constant_target", FLAG, "The same for the target slot."),
     ],
     marks_completion=True,
 )

@@ -12,7 +12,7 @@ from ..errors import LatticeError
 from ..hashing import file_checksum
 from .npz import read_arrays
 
-_IDS = "conversation_id"
+_IDS, _GROUP = "conversation_id", "group"
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class ActivationFile:
     checksum: str
     ids: list[str]
     slots: list[str]
+    groups: list[str] | None
 
 
 def find_activation_files(folder: Path, slots: Collection[str]) -> list[ActivationFile]:
@@ -48,9 +49,8 @@ def find_activation_files(folder: Path, slots: Collection[str]) -> list[Activati
                     f"{path}: {slot} has {values.shape[1]} dimensions, but {width} in {first}; "
                     "keep each model in a folder of its own."
                 )
-        files.append(
-            ActivationFile(path, path.parent.name, condition, file_checksum(path), ids, sorted(vectors))
-        )
+        known = file_checksum(path), ids, sorted(vectors), _read_groups(path, len(ids))
+        files.append(ActivationFile(path, path.parent.name, condition, *known))
     return files
 
 
@@ -78,9 +78,7 @@ def read_activation_file(path: Path, slots: Collection[str]) -> tuple[list[str],
 def _read_ids(path: Path, ids: np.ndarray) -> list[str]:
     if ids.ndim != 1 or not len(ids) or ids.dtype.kind not in "USiu":
         raise LatticeError(f"{path}: {_IDS} must be a list of one or more strings or whole numbers.")
-    texts = [
-        id.decode(errors="backslashreplace") if isinstance(id, bytes) else str(id) for id in ids.tolist()
-    ]
+    texts = _texts(ids)
     for row, text in enumerate(texts):
         if not text.strip() or re.search("[\ud800-\udfff]", text):
             raise LatticeError(f"{path}: {_IDS}[{row}] is {text!r}; give every row an id of plain text.")
@@ -88,3 +86,23 @@ def _read_ids(path: Path, ids: np.ndarray) -> list[str]:
     if copies > 1:
         raise LatticeError(f"{path}: {_IDS} {commonest!r} is repeated {copies} times; keep one row for each.")
     return texts
+
+
+def _read_groups(path: Path, rows: int) -> list[str] | None:
+    if (groups := read_arrays(path, {_GROUP})[0].get(_GROUP)) is None:
+        return None
+    if groups.dtype.kind == "f" and np.isfinite(groups).all() and not (groups % 1).any():
+        groups = groups.astype(np.int64)
+    if groups.shape != (rows,) or groups.dtype.kind not in "USiu":
+        raise LatticeError(
+            f"{path}: {_GROUP} is {groups.dtype} of shape {groups.shape}; it must be a string or a whole "
+            f"number for each of the {rows} ids."
+        )
+    labels = _texts(groups)
+    if len(set(labels)) == 1 < rows:
+        raise LatticeError(f"{path}: {_GROUP} joins all rows, so none is left to test on; mend or remove it.")
+    return labels
+
+
+def _texts(values: np.ndarray) -> list[str]:
+    return [v.decode(errors="backslashreplace") if isinstance(v, bytes) else str(v) for v in values.tolist()]

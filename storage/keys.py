@@ -5,7 +5,7 @@ from typing import Any
 from ..hashing import digest
 
 # Raise a stage's number when its logic changes its results; its rows are then computed again.
-STAGE_VERSIONS = {"corpus": 2, "render": 1, "generate": 1, "judge": 1, "capture": 1, "fit": 1}
+STAGE_VERSIONS = {"corpus": 2, "render": 1, "generate": 1, "judge": 1, "capture": 1, "fit": 2}
 
 
 def stage_key(stage: str, *inputs: Any) -> str:

@@ -96,13 +96,26 @@ PLANNED_SETTINGS = Table(
         column("source_rows", TEXT, "train, or all to fit the source map on test conversations too."),
         column("test_folds", INTEGER, "How many of the five folds are scored."),
         column("rows", TEXT, "pair, or equal to cut the headline's pairs to one size."),
-        column("lambda_low", REAL, "The power of ten at which the ridge grid starts."),
+        column(
+            "lambda_low", REAL, "The power of ten at which a named ridge grid starts; NULL for the default."
+        ),
         column("lambda_high", REAL, "The power of ten at which it ends."),
         column("lambda_count", INTEGER, "Its number of values."),
         column("min_rows", INTEGER, "Units with fewer rows are not fitted."),
         column("null_draws", INTEGER, "Shuffles in the null."),
         column("bootstrap_draws", INTEGER, "Reweightings in the bootstrap."),
         column("seed", INTEGER, "Seeds the folds, the null and the bootstrap."),
+    ],
+)
+
+PLANNED_GROUPS = Table(
+    "planned_groups",
+    "One row per plan and conversation that is related to another.",
+    ("plan_id", "conversation_id"),
+    [
+        PLAN_ID,
+        column("conversation_id", TEXT, "The conversation."),
+        column("group_id", TEXT, "The least id in its group, which shares a fold and a resampling weight."),
     ],
 )
 

@@ -17,6 +17,8 @@ ALL_ROWS = "all"
 Basis = Literal["ambient", "reduced"]
 Battery = Literal[
     "ladder",
+    "agreement",
+    "curve",
     "cosine",
     "readout",
     "structure",
@@ -55,7 +57,7 @@ class FitOptions(Section):
     source_rows: Literal["train", "all"] = "train"
     test_folds: int = Field(default=5, ge=1, le=5)
     rows: Literal["pair", "equal"] = "pair"
-    lambdas: LambdaGrid = LambdaGrid()
+    lambdas: LambdaGrid | None = None  # by default the grid follows the scale of the data
     min_rows: int = Field(default=20, ge=0)
     null_draws: int = Field(default=40, ge=0, le=MAX_DRAWS)
     bootstrap_draws: int = Field(default=1000, ge=0, le=MAX_DRAWS)
@@ -63,7 +65,7 @@ class FitOptions(Section):
 
     def for_analysis(self, basis: Basis = "ambient") -> FitSettings:
         shared = self.model_dump(exclude={"rows", "lambdas"})
-        return FitSettings(lambdas=self.lambdas.values, basis=basis, **shared)
+        return FitSettings(lambdas=self.lambdas and self.lambdas.values, basis=basis, **shared)
 
 
 class Subset(Section):
@@ -118,10 +120,10 @@ class FitPlan(FitOptions):
         """By variant, the main settings first. A variant keeps every main setting that it does not name."""
         main = self.model_dump(include=set(FitOptions.model_fields))
         changes = {MAIN: {}} | {name: v.model_dump(exclude_unset=True) for name, v in self.variants.items()}
-        return {
-            name: FitOptions(**main | change | {"lambdas": main["lambdas"] | change.get("lambdas", {})})
-            for name, change in changes.items()
-        }
+        for change in changes.values():
+            if main["lambdas"] and change.get("lambdas") is not None:
+                change["lambdas"] = main["lambdas"] | change["lambdas"]
+        return {name: FitOptions(**main | change) for name, change in changes.items()}
 
     @model_validator(mode="after")
     def _check_variants(self) -> Self:

@@ -37,11 +37,29 @@ def is_headline_pair(study: Study, one: CellId, other: CellId) -> bool:
     )
 
 
-def provenance_groups(study: Study, cells: list[CellId]) -> dict[CellId, list[CellId]]:
-    """For each user cell that has any to be compared with, the user cells of its model and framing."""
+def provenance_rows(study: Study, cells: list[CellId]) -> dict[CellId, dict[CellId, tuple[CellId, ...]]]:
+    """Each user cell's fits, by their source, with the cells whose shared conversations they use.
+
+    A cell and the real user's of its model and framing are compared on the rows that those two kept, so the
+    real one is fitted once for each other cell. Its own fit is the one beside the simulated user's.
+    """
     users = [c for c in cells if study.is_user(c) and not (study.is_replicate(c) or _is_bridge(study, c))]
-    groups = {one: [c for c in users if (c.model, c.framing) == (one.model, one.framing)] for one in users}
-    return {cell: group for cell, group in groups.items() if len(group) > 1}
+    fits = {}
+    for one in users:
+        group = [c for c in users if (c.model, c.framing) == (one.model, one.framing)]
+        real = [c for c in group if _writer(study, c) == "real"] or group
+        others = sorted(set(group) - set(real), key=lambda c: (_writer(study, c) != "simulated", c))
+        if one in others:
+            fits[one] = {one: (one, *real)}
+        elif len(group) > 1:
+            fits[one] = {one: (*others[:1], *real)} | {other: (other, *real) for other in others[1:]}
+    return fits
+
+
+def _writer(study: Study, cell: CellId) -> str:
+    """Imported cells have only their names to go by."""
+    identity = study.identities.get(cell.identity)
+    return identity.turn.removesuffix("_user") if identity else cell.identity.removeprefix("user_")
 
 
 def _is_bridge(study: Study, cell: CellId) -> bool:

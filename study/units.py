@@ -7,17 +7,17 @@ from itertools import product
 from typing import Any
 
 from ..hashing import digest
-from .conditions import CellId
+from .conditions import ANCHOR, CellId
 from .fit_settings import ALL_ROWS, MAIN, Basis, FitOptions, FitPlan, Subset
-from .pairs import is_headline_pair, provenance_groups, unordered_pairs
+from .pairs import is_headline_pair, provenance_rows, unordered_pairs
 from .study import Study
 
 Pair = tuple[CellId, CellId]
 Ids = Mapping[CellId, frozenset[str]]
 
 _OF_ONE_CELL = ("cell", "floor", "provenance", "deciles")
-_AMBIENT_ONLY = ("cosine", "shift", "retrieval", "deciles")
-_WITH_SOURCE_MAP = ("ladder", "sweep", "retrieval")
+_AMBIENT_ONLY = ("agreement", "curve", "cosine", "shift", "retrieval", "deciles")
+_WITH_SOURCE_MAP = ("agreement", "curve", "ladder", "sweep", "retrieval")
 _READ_WITH_LADDER = ("sweep", "readout", "retrieval")
 
 
@@ -62,6 +62,11 @@ class Unit:
     selection: Selection | None = None  # None for all that its cells share
 
     @property
+    def cells(self) -> Pair:
+        """Those that it reads. A provenance unit's source only names the cell that it is compared with."""
+        return self.target if self.battery == "provenance" else self.source, self.target
+
+    @property
     def inputs(self) -> list[Any]:
         """What decides the result, besides the two cells' content. `rows` acts through `row_limit`."""
         unused = {"rows"} if self.battery in _WITH_SOURCE_MAP else {"rows", "source_rows"}
@@ -103,7 +108,8 @@ class _Scope:
         self._ids = {cell: chosen.ids.get(cell, frozenset()) & rows.ids for cell, rows in cells.items()}
         self._readings = _readings(study.fit, variant, chosen.subset)
         self._limits = _equal_row_limits(study, self._ids, pairs, self._options)
-        self._groups = provenance_groups(study, list(cells))
+        self._provenance = provenance_rows(study, list(cells))
+        self._all_agreements = "agreement" in _named_batteries(study.fit, variant, chosen.subset)
         self._selection = cache(self._select)
 
     def units(self, layer: int, one: CellId, other: CellId) -> Iterator[Unit]:
@@ -114,13 +120,23 @@ class _Scope:
         ):
             is_wanted = (battery == "floor") != ((arm, slot) in ordinary)
             is_possible = {arm, slot} <= slots and (battery in _OF_ONE_CELL) == (one == other)
-            if is_wanted and is_possible and (battery != "provenance" or one in self._groups):
-                peers = tuple(self._groups[one]) if battery == "provenance" else (one, other)
+            if not (is_wanted and is_possible):
+                continue
+            name = "cell" if battery == "floor" else battery  # so that `cell_digest` shows it
+            for ends, peers in self._ends(battery, one, other):
                 rows = self._limits.get((one, other)), self._subset
                 selection = self._selection(one, other, peers, battery == "deciles")
-                name = "cell" if battery == "floor" else battery  # so that `cell_digest` shows it
-                for ends in dict.fromkeys([(one, other), (other, one)]):
-                    yield Unit(name, self._options, layer, *ends, arm, slot, basis, *rows, selection)
+                yield Unit(name, self._options, layer, *ends, arm, slot, basis, *rows, selection)
+
+    def _ends(self, battery: str, one: CellId, other: CellId) -> list[tuple[Pair, tuple[CellId, ...]]]:
+        """Each unit's source and target, with the cells whose shared conversations it is fitted on."""
+        if battery == "provenance":
+            return [((source, one), peers) for source, peers in self._provenance.get(one, {}).items()]
+        if battery == "agreement" and not (
+            self._all_agreements or ANCHOR in (one.condition, other.condition)
+        ):
+            return []
+        return [(ends, (one, other)) for ends in dict.fromkeys([(one, other), (other, one)])]
 
     def _select(
         self, one: CellId, other: CellId, peers: tuple[CellId, ...], needs_lengths: bool
@@ -131,11 +147,17 @@ class _Scope:
         return Selection(ids, self._cells[one].turn_tokens if needs_lengths else {})
 
 
+def _named_batteries(fit: FitPlan, variant: str, subset: Subset) -> Sequence[str]:
+    if subset.batteries is not None:
+        return subset.batteries
+    return fit.batteries if variant == MAIN else ["ladder"]
+
+
 def _readings(fit: FitPlan, variant: str, subset: Subset) -> list[tuple[str, Basis]]:
     """Each battery with each basis that it runs in."""
-    batteries = subset.batteries
-    if batteries is None:
-        batteries = fit.batteries if variant == MAIN else ["ladder"]
+    batteries = _named_batteries(fit, variant, subset)
+    if variant == MAIN and (subset.batteries is None or "ladder" in batteries):
+        batteries = [*batteries, "agreement"]
     if any(battery in batteries for battery in _READ_WITH_LADDER):
         batteries = ["ladder", *batteries]  # their views read the ladder's ceiling and rung
     readings: list[tuple[str, Basis]] = [

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import polars as pl
 import pyarrow as pa
 import torch
 
 from .. import analysis
 from ..analysis.deciles import fit_deciles
 from ..analysis.mean_shift import fit_shift
+from ..analysis.resampling import interval
 from ..analysis.transfer_retrieval import fit_retrieval
+from ..storage.agreement_tables import AGREEMENT_FITS, CURVE_FITS
 from ..storage.battery_tables import COSINE_FITS, READOUT_FITS, STRUCTURE_FITS, SWEEP_FITS
 from ..storage.control_tables import DECILE_FITS, RETRIEVAL_FITS, SHIFT_FITS
 from ..storage.fit_tables import CELL_FITS, CONVERSATION_ERRORS, LADDER_FITS, RETRIEVALS
@@ -29,6 +30,8 @@ class Battery:
 BATTERIES = {
     "cell": Battery(CELL_FITS, analysis.fit_cell),
     "ladder": Battery(LADDER_FITS, analysis.fit_ladder),
+    "agreement": Battery(AGREEMENT_FITS, analysis.fit_agreement),
+    "curve": Battery(CURVE_FITS, analysis.fit_curve),
     "cosine": Battery(COSINE_FITS, analysis.fit_cosines),
     "readout": Battery(READOUT_FITS, analysis.fit_readout),
     "structure": Battery(STRUCTURE_FITS, analysis.fit_structure),
@@ -55,11 +58,10 @@ def tabulate(table: Table, key: str, fit: Any, root: Path) -> Iterator[tuple[Tab
         yield RETRIEVALS, RETRIEVALS.from_rows([{"key": key} | vars(row) for row in retrieval])
     if directions := _pop_directions(fields):
         fields["directions_shard"] = save_tensors(root, "directions", directions)
-    if "deciles" in fields:
-        fields["deciles"] = [vars(decile) for decile in fields["deciles"]]
+    for name in fields.keys() & {"deciles", "points"}:
+        fields[name] = [vars(part) for part in fields[name]]
     if table is LADDER_FITS:  # stored, since reading the draws would take most of a digest's time
-        draws = pl.Series(fields["ceiling_draws"], dtype=pl.Float64).fill_nan(None)
-        fields["ceiling_low"], fields["ceiling_high"] = (draws.quantile(q, "linear") for q in (0.025, 0.975))
+        fields["ceiling_low"], fields["ceiling_high"] = interval(fields["ceiling_draws"])
 
     row = {}
     for name, value in fields.items():

@@ -22,7 +22,7 @@ def fit_units(vectors: Vectors, name: str, units: dict[str, Unit]) -> list[tuple
 
 
 def _fit(vectors: Vectors, unit: Unit) -> Any:
-    ends = dict.fromkeys([unit.source, unit.target])
+    ends = dict.fromkeys(unit.cells)
     cells = [vectors.cell(end, unit.layer, unit.arm, unit.target_slot) for end in ends]
     rows = unit.selection and unit.selection.ids
     if unit.row_limit is not None:

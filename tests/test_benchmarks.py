@@ -4,11 +4,14 @@ import importlib
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
+import numpy as np
 import pytest
 import torch
 
-from speaker_lattice.analysis import fit_map
+from speaker_lattice.analysis import Workspace, fit_map
+from support.cells import pair_of, shifted_arrays
 from support.dense import BENCHMARKS
 from support.shared import SHARED, needs_shared
 from support.tiny import CORPUS, corpus_texts, tiny_tokenizer
@@ -91,3 +94,49 @@ def test_real_conversations_get_their_last_turn_as_the_target(benchmark):
     turns = {tokenizer.decode(tokens[slice(*slots["turn_mean"])]) for tokens, slots in rows}
     assert len(turns) == 3
     assert turns <= set(corpus_texts()[2::3])
+
+
+def test_intervals_hold_the_mean_over_repeated_samples_and_test_rows_alone_would_not(benchmark, monkeypatch):
+    intervals = benchmark("intervals")
+    population, ceiling_and_rungs_4_and_9 = intervals.Population(40, 48, 0.7), [0, 4, 9]
+    coverage, widths = (values[ceiling_and_rungs_4_and_9] for values in intervals.measure(population, 50))
+    assert coverage.min() >= 0.92 and widths.max() <= 1.6
+    monkeypatch.setattr("speaker_lattice.analysis.scores.by_fold", lambda folds, _, n: np.zeros((5, n)))
+    monkeypatch.setattr("speaker_lattice.analysis.scores.lambda_errors", lambda *_: {})
+    assert intervals.measure(population, 20)[1][[0, 9]].max() < 0.85
+
+
+@pytest.mark.parametrize(
+    ("case", "verdict"),
+    [
+        ("one map, on weak directions", "kept"),
+        ("one map, source 1.5 times as noisy", "kept"),
+        ("one map, 30% near-copies", "kept"),
+        ("one map, both answers from the target's contexts", "recoded"),
+        ("0.85, massive direction", "cannot_say"),
+        ("0.7", "changed"),
+        ("unrelated, massive dimension", "changed"),
+        ("limit: equal answers, source's contexts shuffled", "no_signal"),
+    ],
+)
+def test_a_quick_part_of_the_calibration(benchmark, ground, case, verdict):
+    calibration = benchmark("calibration")
+    verdicts, _ = calibration.measure(ground, calibration.CASES[case], 3, Workspace())
+    assert verdicts.most_common(1)[0][0] == verdict
+    assert not calibration.misses_target(calibration.CASES[case], verdicts, len(ground.ids))
+
+
+@pytest.fixture(scope="module")
+def ground():
+    """Made-up contexts, since no test downloads a model."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(BENCHMARKS)
+        planted = importlib.import_module("planted")
+    return planted.Ground(*pair_of(*shifted_arrays(n=100, d=200)), 100)
+
+
+def test_the_calibration_names_a_missed_target(benchmark):
+    calibration = benchmark("calibration")
+    for case, wrong in (("one map", "changed"), ("0.85", "recoded"), ("0.7", "cannot_say")):
+        verdicts = Counter({wrong: 11, "changed" if case == "0.7" else "cannot_say": 89})
+        assert calibration.misses_target(calibration.CASES[case], verdicts, 200)

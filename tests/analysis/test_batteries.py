@@ -17,8 +17,18 @@ from speaker_lattice.analysis import (
     subspace_overlap,
 )
 from speaker_lattice.analysis.resampling import shuffles
-from support.cells import QUICK, TALL, WIDE, golden_pair, noise_pair, pair_of, related_arrays, related_pair
-from support.dense import LAMBDAS, first_fold, literal, score
+from support.cells import (
+    LAMBDAS,
+    QUICK,
+    TALL,
+    WIDE,
+    golden_pair,
+    noise_pair,
+    pair_of,
+    related_arrays,
+    related_pair,
+)
+from support.dense import first_fold, literal, score
 
 WITH_NULL = replace(QUICK, null_draws=10)
 

@@ -10,6 +10,7 @@ import torch
 from speaker_lattice.analysis import Cell, FitSettings, Workspace, fit_cell, fit_ladder
 from support.cells import (
     EVERY_FIT,
+    NAMED,
     QUICK,
     TALL,
     WIDE,
@@ -67,7 +68,7 @@ def test_a_rank_one_map_is_found():
 def test_a_constant_input_predicts_the_mean_at_the_smallest_lambda():
     fit = fit_ladder(*degenerate_pair("constant x"), QUICK)
     assert fit.r2[2:] == pytest.approx([fit.ceiling] * 7)
-    assert fit_cell(degenerate_pair("constant x")[0], QUICK).ceiling_lambdas == (0.01,) * 5
+    assert fit_cell(degenerate_pair("constant x")[0], NAMED).ceiling_lambdas == (0.01,) * 5
 
 
 def test_r2_of_a_constant_target_is_undefined():

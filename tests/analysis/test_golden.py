@@ -12,7 +12,7 @@ from speaker_lattice.analysis import (
     fit_structure,
     fit_sweep,
 )
-from support.cells import EXPECTED, QUICK, golden_pair
+from support.cells import EXPECTED, NAMED, golden_pair
 
 VARIANTS = {
     "": {},
@@ -50,7 +50,7 @@ BATTERIES = {
 @pytest.mark.parametrize(("case", "entry"), [(case, entry) for case in EXPECTED for entry in EXPECTED[case]])
 def test_every_golden_value(case, entry):
     battery = next(name for name in BATTERIES if entry.startswith(name))
-    settings = replace(QUICK, **VARIANTS[entry.removeprefix(battery)])
+    settings = replace(NAMED, **VARIANTS[entry.removeprefix(battery)])
     found = BATTERIES[battery](*golden_pair(case), settings)
     assert found == pytest.approx(EXPECTED[case][entry], abs=1e-4, rel=1e-4)
 
@@ -62,4 +62,4 @@ def test_the_gram_form_gives_the_covariance_forms_values(case):
         Cell(cell.ids, *(np.pad(values.numpy(), ((0, 0), (0, 300))) for values in (cell.x, cell.y)))
         for cell in golden_pair(case)
     )
-    assert ladder(source, target, QUICK) == pytest.approx(EXPECTED[case]["ladder"], abs=1e-4, rel=1e-4)
+    assert ladder(source, target, NAMED) == pytest.approx(EXPECTED[case]["ladder"], abs=1e-4, rel=1e-4)

@@ -6,9 +6,19 @@ import scipy.linalg
 import torch
 
 from speaker_lattice.analysis import Cell, FitSettings, Workspace, fit_ladder
-from speaker_lattice.analysis.resampling import bootstrap_weights, shuffles
-from support.cells import QUICK, TALL, WIDE, golden_pair, make_ids, pair_of, related_arrays, related_pair
-from support.dense import LAMBDAS, first_fold, fold_labels, literal, score
+from speaker_lattice.analysis.resampling import shuffles
+from support.cells import (
+    LAMBDAS,
+    QUICK,
+    TALL,
+    WIDE,
+    golden_pair,
+    make_ids,
+    pair_of,
+    related_arrays,
+    related_pair,
+)
+from support.dense import first_fold, fold_labels, literal, score
 
 WITH_NULL = replace(QUICK, null_draws=10, test_folds=1)
 
@@ -61,12 +71,9 @@ def test_first_fold_values_are_those_of_scoring_one_fold():
     assert full.null_mean == (None,) * 9
 
 
-def test_stored_errors_give_r2_and_its_draws():
-    settings = FitSettings(null_draws=0, bootstrap_draws=50)
-    fit = fit_ladder(*related_pair(*WIDE), settings)
-    weights = bootstrap_weights(fit.ids, settings, Workspace())
+def test_stored_errors_give_r2():
+    fit = fit_ladder(*related_pair(*WIDE), FitSettings(null_draws=0, bootstrap_draws=50))
     np.testing.assert_allclose(fit.r2, 1 - fit.rung_errors.sum(1) / fit.total_errors.sum())
-    np.testing.assert_allclose(fit.r2_draws, 1 - fit.rung_errors @ weights / (fit.total_errors @ weights))
     assert fit.r2_draws.shape == (9, 50)
 
 

@@ -13,8 +13,8 @@ from speaker_lattice.analysis.maps import Rotation
 from speaker_lattice.analysis.rows import Rows
 from speaker_lattice.analysis.spectra import left_singular
 from speaker_lattice.analysis.unit import Unit
-from support.cells import QUICK, TALL, WIDE, make_ids, pair_of, related_arrays
-from support.dense import LAMBDAS, fold_labels, literal
+from support.cells import LAMBDAS, NAMED, QUICK, TALL, WIDE, make_ids, pair_of, related_arrays
+from support.dense import fold_labels, literal
 
 
 def test_folds_are_pinned():
@@ -139,9 +139,10 @@ def awkward(kind):
         "massive activation",
     ],
 )
-def test_the_ladder_equals_the_literal_method(kind):
+def test_the_ladder_equals_the_literal_method(kind, monkeypatch):
     arrays = awkward(kind)
-    fit = fit_ladder(*pair_of(*arrays), QUICK)
+    monkeypatch.setattr("speaker_lattice.analysis.near_copies.GAP", 0)  # the literal method has no groups
+    fit = fit_ladder(*pair_of(*arrays), NAMED)
     outer, inner = fold_labels(fit.n)
     tensors = [torch.from_numpy(values) for values in arrays]
     errors = sum(literal.fold_errors(tensors, outer == fold, inner, LAMBDAS).sum(1) for fold in range(5))

@@ -21,6 +21,8 @@ GOLDEN = Path(__file__).parents[1] / "analysis" / "golden"
 EXPECTED = json.loads((GOLDEN / "expected.json").read_text())
 
 QUICK = FitSettings(null_draws=0, bootstrap_draws=0)
+LAMBDAS = tuple(10.0 ** (half_decades / 2) for half_decades in range(-4, 15))  # of the golden values
+NAMED = FitSettings(lambdas=LAMBDAS, null_draws=0, bootstrap_draws=0)
 WIDE, TALL = (60, 90), (150, 10)  # (rows, dimensions): the Gram form and the covariance form
 
 
@@ -43,6 +45,20 @@ def related_arrays(n, d, seed=0, noise=0.1):
     x_S, x_T = (contexts + noise * rng.normal(size=(n, d)) for _ in range(2))
     y_S, y_T = (x @ W + noise * rng.normal(size=(n, d)) for x in (x_S, x_T))
     return x_S, y_S, x_T, y_T
+
+
+def shifted_arrays(correlation=1.0, n=80, d=96, seed=0):
+    """x_S, y_S, x_T, y_T. The source's contexts vary most where the target's vary least."""
+    rng = np.random.default_rng(seed)
+    spread = np.arange(1, d + 1) ** -0.6
+    topic, own_S, own_T = rng.normal(size=(3, n, d))
+    x_S, x_T = 0.6 * topic * spread + 0.8 * own_S * spread[::-1], (0.9 * topic + 0.4 * own_T) * spread
+    turn = np.linalg.qr(rng.normal(size=(d, d)))[0]
+    x_S, x_T = x_S @ turn, x_T @ turn
+    W, other = rng.normal(size=(2, d, d))
+    noise_S, noise_T = rng.normal(size=(2, n, d))
+    W_S = correlation * W + (1 - correlation**2) ** 0.5 * other
+    return x_S, x_S @ W_S + noise_S, x_T, x_T @ W + noise_T
 
 
 def pair_of(x_S, y_S, x_T, y_T):

@@ -7,12 +7,10 @@ from types import SimpleNamespace
 import torch
 from torch.overrides import TorchFunctionMode
 
-from speaker_lattice.analysis import FitSettings
 from speaker_lattice.analysis.folds import fold_of
 from support.cells import make_ids
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
-LAMBDAS = FitSettings().lambdas
 literal = SimpleNamespace(**runpy.run_path(str(BENCHMARKS / "literal.py")))
 
 

@@ -36,5 +36,5 @@ inner join ceilings as other using (
     study, battery, layer, source_model, target_model, source, target, source_seed, target_seed,
     arm, target_slot, basis, subset, other_settings
 )
-where one.grid <> other.grid
+where one.grid is distinct from other.grid
     and (one.variant <> 'main', one.variant) < (other.variant <> 'main', other.variant)

@@ -22,6 +22,7 @@ paired as (
         other.pairs as other_pairs, other.median_n as other_median_n, other.ceiling as other_ceiling,
         other.ceilings_clear_zero as other_ceilings_clear_zero, other.recovery as other_recovery,
         other.recovery_low as other_recovery_low, other.recovery_high as other_recovery_high,
+        other.ceiling_may_be_zero as other_ceiling_may_be_zero,
         list_transform(list_zip(other.draws, one.draws), lambda d: d[1] - d[2]) as differences
     from readings as one
     inner join readings as other

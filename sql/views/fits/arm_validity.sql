@@ -1,24 +1,29 @@
 -- One row per fitted cell, arm and target slot: whether the arm measures what it is meant to.
 --
--- invalid_reason: input_not_before_target, predicts_itself or constant_target; NULL if the arm is valid.
+-- invalid_reason: input_not_before_target, predicts_itself, constant_by_design, constant_target or constant_input; NULL if the arm is valid.
 with fitted as (
     select
         study, settings_id, layer, target_model as model, target as condition, target_seed as seed,
         arm, target_slot, basis, subset, key, run_finished,
-        cell_fits.identity_r2
+        cell_fits.identity_r2, constant_input, constant_target
     from units
     inner join cell_fits using (key)
     where battery = 'cell'
 )
 
 select
-    fitted.*,
+    fitted.* exclude (constant_input, constant_target),
     list_contains(control_arms, arm) as is_control,
     coalesce(position_verified, false) as position_verified,
     case
         when late_inputs > 0 then 'input_not_before_target'
         when identity_r2 >= 0.999 then 'predicts_itself'
         when is_constant then 'constant_target'
+        -- An embedding is its token's alone, and with no first exchange only the header precedes the prefix.
+        when layer = 0 and (constant_input or constant_target)
+            or constant_input and arm = 'prefix' and bridge = 'no_first_exchange' then 'constant_by_design'
+        when constant_target then 'constant_target'
+        when constant_input then 'constant_input'
     end as invalid_reason,
     invalid_reason is not null as arm_invalid
 from fitted

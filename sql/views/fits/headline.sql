@@ -5,11 +5,18 @@
 -- relative_?: The recovery at rung {} over the replicate's.
 -- ceiling: The pairs' median ceiling.
 -- ceilings_clear_zero: Whether every pair's ceiling has its 95% interval above 0.
+-- ceiling_may_be_zero: Whether some pair's ceiling has an interval that reaches 0; the recoveries then have none.
+-- twin_recovery, twin_low, twin_high: The median, over pairs, of that column of `agreement_digest`.
 -- min_n, median_n, max_n: That statistic of the pairs' row counts.
 -- median_turn_tokens: The median, over pairs, of the source's median turn length.
 -- capped_share: The mean, over pairs, of the share of source turns that were cut at the length cap.
 with pairs as materialized (
-    select * from headline_pairs
+    select headline_pairs.*, twin_recovery, twin_low, twin_high
+    from headline_pairs
+    left join (from units inner join agreement_fits using (key) where battery = 'agreement') using (
+        study, settings_id, layer, source_model, target_model, source, target, source_seed, target_seed,
+        arm, target_slot, basis, subset
+    )
 ),
 
 kept as (
@@ -41,6 +48,8 @@ medians as (
         median(recovery_4) as recovery_4,
         median(ceiling) as ceiling,
         bool_and(ceiling_clears_zero) as ceilings_clear_zero,
+        coalesce(bool_or(ceiling_low <= 0), false) as ceiling_may_be_zero,
+        median(columns('^twin_.*')),
         min(n) as min_n,
         median(n) as median_n,
         max(n) as max_n,
@@ -74,7 +83,8 @@ select
     recovery_9 / max(recovery_9) filter (pair_class = 'replicate' and recovery_9 > 0) over group_of_classes
         as relative_9,
     recovery_4 / max(recovery_4) filter (pair_class = 'replicate' and recovery_4 > 0) over group_of_classes
-        as relative_4
+        as relative_4,
+    ceiling_may_be_zero, twin_recovery, twin_low, twin_high
 from medians
 left join intervals using (study, settings_id, layer, model, arm, target_slot, basis, subset, pair_class)
 window group_of_classes as (partition by study, settings_id, layer, model, arm, target_slot, basis, subset)

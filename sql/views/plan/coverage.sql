@@ -7,6 +7,8 @@
 with results as (
     select key, fitted from cell_fits
     union all select key, fitted from ladder_fits
+    union all select key, fitted from agreement_fits
+    union all select key, fitted from curve_fits
     union all select key, fitted from cosine_fits
     union all select key, fitted from readout_fits
     union all select key, fitted from structure_fits

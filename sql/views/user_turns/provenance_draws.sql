@@ -1,4 +1,5 @@
--- One row per user cell and reading, fitted on the conversations that every user cell of its framing kept.
+-- One row per user cell and reading, fitted on the conversations that it shares with the real user's cell.
+-- The real user's own row is on those that it shares with the simulated user's.
 --
 -- provenance: Who wrote the turn: real, simulated, onpolicy or constant.
 -- status: too_few_rows, invalid_arm or fitted.
@@ -6,7 +7,7 @@ with fitted as (
     select *, target_model as model, target as condition, target_seed as seed
     from units
     inner join cell_fits using (key)
-    where battery = 'provenance'
+    where battery = 'provenance' and source = target
 )
 
 select

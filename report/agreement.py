@@ -1,0 +1,97 @@
+"""The figures behind "is it the same map?"."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from ..analysis.verdict import SAME_MAP
+from .charts import QUARTER_WIDTH, band, bar_line, clamped, mark, panels, tips, wide
+from .exhibit import KEY, PANEL, Exhibit, Section, ran
+from .forms import intervals
+from .style import BLUE, GREEN, GREY, SLATE, VERMILION, colours, in_order, series
+
+_VERDICTS = {"kept": BLUE, "recoded": GREEN, "changed": VERMILION, "cannot say": GREY}
+_DOMAIN = (-0.25, 1.25)
+# Into assistant_chat, or in a study that has none, each pair once.
+_SHOWN = """study = $study and status = 'fitted' and not is_control and not target_is_replicate
+                and if('assistant_chat' in (from cells select condition where study = $study),
+                    target = 'assistant_chat', source >= target)"""
+_NAME = """if(source_model = target_model, '', source_model || '/') || source
+                    || if(source_seed = target_seed, '', ', seed ' || source_seed)
+                    || if(target = 'assistant_chat', '', ' → ' || target) as condition"""
+
+
+def _draw_agreement(rows: pl.DataFrame) -> Any:
+    title, order = "agreement: the correlation of the two maps", in_order(rows["condition"])
+    details = ("n", "recoded", "scale", "source_ceiling", "target_ceiling")
+    layers = intervals(rows, "condition", order, _VERDICTS, title, *details, domain=_DOMAIN)
+    # A pair has one verdict, so its row needs no room for the others.
+    *layers, placed = (layer.encode(yOffset=alt.Undefined) for layer in layers)
+    numbers = placed.mark_text(align="left", dx=8, color=SLATE)
+    numbers = numbers.encode(x=alt.XDatum(_DOMAIN[1]), text=alt.Text("value:Q", format=".2f"))
+    return panels(bar_line("x", SAME_MAP), *layers, numbers, width=wide(rows), height=band(24), columns=2)
+
+
+def _draw_curve(rows: pl.DataFrame) -> Any:
+    scale = clamped(_DOMAIN)
+    base = mark().encode(
+        x=alt.X("n:Q", title="conversations", scale=alt.Scale(zero=True)),
+        color=colours("condition", series(rows["condition"]), columns=3),
+    )
+    y = alt.Y("value:Q", title=None, scale=scale)
+    return panels(
+        base.mark_area(opacity=0.12).encode(y=alt.Y("low:Q", title=None, scale=scale), y2=alt.Y2("high:Q")),
+        base.mark_line(strokeWidth=1.75).encode(y=y),
+        base.mark_circle(size=36, opacity=1).encode(
+            y=y, tooltip=tips(rows, "condition", "n", "value", "low", "high", "verdict")
+        ),
+        width=4 * QUARTER_WIDTH // 3,
+        height=190,
+        columns=3,
+    )
+
+
+AGREEMENT = Section(
+    "agreement",
+    "Is it the same map?",
+    "Each condition's map is compared with that of assistant_chat. The agreement estimates the "
+    "correlation of the two true maps. It predicts nothing, so it does not fall when the contexts move.",
+    ran("agreement"),
+    [
+        Exhibit(
+            "agreement",
+            "Agreement of each condition's map with assistant_chat's",
+            f"Lines are 95% intervals, and the dashed line is the bar of {SAME_MAP}. A value beyond the axis "
+            "sits at its edge; the number beside it is exact. A pair with no signal is left out.",
+            f"""
+            select {KEY}, {PANEL},
+                {_NAME},
+                replace(verdict, '_', ' ') as series, agreement as value, agreement_low as low,
+                agreement_high as high, n, recoded, scale, source_ceiling, target_ceiling
+            from agreement_digest
+            where {_SHOWN} and verdict <> 'no_signal'""",
+            _draw_agreement,
+        ),
+        Exhibit(
+            "curve",
+            "With more conversations",
+            "The target's ceiling, the recovery at rung 4 and the agreement, each refitted on nested "
+            "subsamples. Bands are 95% intervals. A recovery is left out where its ceiling may be zero, "
+            "and an agreement where there is no signal.",
+            f"""
+            select {KEY},
+                {_NAME},
+                target_model || ', ' || arm || ' arm: ' || unnest(['ceiling', 'recovery', 'agreement'])
+                    as panel,
+                unnest([ceiling, if(ceiling_low <= 0, null, recovery), agreement * has_signal]) as value,
+                unnest([ceiling_low, recovery_low, agreement_low * has_signal]) as low,
+                unnest([ceiling_high, recovery_high, agreement_high * has_signal]) as high,
+                n, replace(verdict, '_', ' ') as verdict
+            from (select *, if(verdict = 'no_signal', null, 1) as has_signal from curve_digest)
+            where {_SHOWN}""",
+            _draw_curve,
+            ran("curve"),
+        ),
+    ],
+)

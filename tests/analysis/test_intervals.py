@@ -1,0 +1,73 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from speaker_lattice.analysis import Cell
+from speaker_lattice.analysis.influence import Change, ridge_changes, training_effects
+from speaker_lattice.analysis.transfer import Transfer
+from speaker_lattice.analysis.unit import Unit
+from support.cells import QUICK, TALL, WIDE, make_ids, pair_of, related_arrays
+from support.dense import literal
+
+FIXED = replace(QUICK, lambdas=(30.0,))
+
+
+def predict(x, y, new):
+    W = literal.ridge_path(x - x.mean(0), y - y.mean(0))(30.0)
+    return (new - x.mean(0)) @ W + y.mean(0)
+
+
+@pytest.mark.parametrize("shape", [WIDE, TALL])
+def test_a_training_effect_is_what_a_refit_without_the_row_changes(shape):
+    arrays = related_arrays(*shape, noise=1)
+    unit = Unit(*pair_of(*arrays), FIXED, None, None)
+    t, (x, y), (_, train, test, *_) = (
+        Transfer(unit, unit.folds[0]),
+        map(torch.tensor, arrays[2:]),
+        unit.folds[0],
+    )
+    effects = training_effects(t.y_T.test - t.x_T.test @ t.own, ridge_changes(t.x_T.test, t.own))
+
+    def error(rows):
+        return (predict(x[rows], y[rows], x[test]) - y[test]).square().sum()
+
+    refitted = [error(train) - error(train[train != row]) for row in train[:6]]
+    np.testing.assert_allclose(effects[:6], refitted, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [WIDE, TALL])
+def test_a_change_passes_exactly_through_a_second_map_that_lost_the_same_row(shape):
+    arrays = related_arrays(*shape, noise=1)
+    unit = Unit(*pair_of(*arrays), FIXED, None, None)
+    t, (x_S, y_S, x_T, y_T) = Transfer(unit, fold := unit.folds[0]), map(torch.tensor, arrays)
+    x = t.x_T.test
+    changes = [Change.of_ridge(x, t.A).through(t.W), Change.of_ridge(x @ t.A, t.W)]
+    effects = training_effects(t.y_T.test - x @ t.A @ t.W, changes)
+
+    def error(rows):
+        a, b, c = (values[rows] - values[rows].mean(0) for values in (x_T, x_S, y_S))
+        A, W = literal.ridge_path(a, b)(30.0), literal.ridge_path(b, c)(30.0)
+        return (x.dense() @ A @ W + y_T[fold.train].mean(0) - y_T[fold.test]).square().sum()
+
+    refitted = [error(fold.train) - error(fold.train[fold.train != row]) for row in fold.train[:6]]
+    np.testing.assert_allclose(effects[:6], refitted, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [WIDE, TALL])
+def test_related_rows_are_left_out_together(shape):
+    x, y = map(torch.tensor, related_arrays(*shape, noise=1)[:2])
+    cell = Cell(make_ids(len(x)), x, y, [0, 0, 0, *range(3, len(x))])
+    unit = Unit(cell, cell, FIXED, None, None)
+    found = unit.ridge(*(side.splits(unit.whole)[0] for side in (unit.x, unit.y))).left_out_residuals.dense()
+    torch.testing.assert_close(found[:3], y[:3] - predict(x[3:], y[3:], x[:3]))
+
+
+@pytest.mark.parametrize("shape", [WIDE, TALL])
+def test_the_slope_by_log_lambda_is_the_derivative(shape):
+    cells = pair_of(*related_arrays(*shape, noise=1))
+    units = (Unit(*cells, replace(QUICK, lambdas=(30 * np.exp(step),)), None, None) for step in (0, 1e-6))
+    one, other = (Transfer(unit, unit.folds[0]) for unit in units)
+    change = (other.x_T.test @ other.W).dense() - (one.x_T.test @ one.W).dense()
+    torch.testing.assert_close(one.W.slope(one.x_T.test).dense(), change / 1e-6, rtol=1e-4, atol=1e-5)
