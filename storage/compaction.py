@@ -5,8 +5,9 @@ from pathlib import Path
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
+from ..errors import LatticeError
 from .catalogue import TABLES
-from .folder import live_files, sync_latest_commit
+from .damage import sound_files
 from .writer import Writer
 
 _TARGET_BYTES = 64_000_000
@@ -20,20 +21,23 @@ def compact_lake(writer: Writer) -> list[str]:
     problems = []
     for name in TABLES:
         try:
-            _compact(writer.root, name)
+            _compact(writer, name)
+        except LatticeError as error:  # its replaced files may hold the lost rows
+            problems.append(str(error))
         except (DeltaError, OSError) as error:
             problems.append(f"{name} is whole, but was not compacted: {' '.join(str(error).split())}")
     return problems
 
 
-def _compact(root: Path, name: str) -> None:
-    live = [Path(file) for file in live_files(root, name)]
+def _compact(writer: Writer, name: str) -> None:
+    root = writer.root
+    live = [Path(file) for file in sound_files(root, name)]
     if sum(file.stat().st_size < _TARGET_BYTES / 2 for file in live) > _SMALL_FILES_TOLERATED:
         table = DeltaTable(root / name)
-        table.optimize.compact(target_size=_TARGET_BYTES, max_concurrent_tasks=2)
-        table.create_checkpoint()
-        sync_latest_commit(root, name)
-    elif live and len(list((root / name).glob("*.parquet"))) > len(live):
+        with writer.committing(name):
+            table.optimize.compact(target_size=_TARGET_BYTES, max_concurrent_tasks=2)
+            table.create_checkpoint()
+    elif live and set((root / name).glob("*.parquet")) - set(live):
         table = DeltaTable(root / name)
     else:
         return

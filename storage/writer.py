@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import socket
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,10 +14,21 @@ from deltalake import DeltaTable, write_deltalake
 from filelock import FileLock, Timeout
 
 from ..errors import LatticeError
-from .folder import create_lake, sync_latest_commit, write_whole
+from .damage import HOLDER, PAID_TABLES, Damage, lost_log_entries
+from .folder import (
+    check_writable,
+    create_lake,
+    data_files,
+    latest_commit,
+    latest_version,
+    read_only_error,
+    sync_latest_commit,
+    write_whole,
+)
 from .table import Table
+from .versions import Version, record_version
 
-_LOCK, _HOLDER = "writer.lock", "writer.txt"
+_LOCK = "writer.lock"
 _NO_ROOM = re.compile("No space left on device|disk quota exceeded|disk is full", re.IGNORECASE)
 _FULL_BELOW_BYTES = 2**20
 
@@ -27,23 +39,49 @@ class Writer:
 
     def append(self, table: Table, rows: pa.Table) -> None:
         if rows.num_rows:
-            write_deltalake(self.root / table.name, rows, mode="append", schema_mode="merge")
-            sync_latest_commit(self.root, table.name)
+            with self.committing(table.name) as folder:
+                write_deltalake(folder, rows, mode="append", schema_mode="merge")
 
     def replace_run(self, table: Table, run_id: str, rows: pa.Table) -> None:
         """Swap one run's rows for these, in one commit."""
         predicate = "run_id = '{}'".format(run_id.replace("'", "''"))  # a pulled run's id is any text
-        write_deltalake(
-            self.root / table.name, rows, mode="overwrite", predicate=predicate, schema_mode="merge"
-        )
-        sync_latest_commit(self.root, table.name)
+        with self.committing(table.name) as folder:
+            write_deltalake(folder, rows, mode="overwrite", predicate=predicate, schema_mode="merge")
 
     def update(self, table: Table, rows: pa.Table, columns: Sequence[str]) -> None:
         """Give the stored rows that have these rows' keys their values of `columns`, in one commit."""
         same = " and ".join(f"old.`{name}` = new.`{name}`" for name in table.unique)
-        merge = DeltaTable(self.root / table.name).merge(rows, same, source_alias="new", target_alias="old")
-        merge.when_matched_update({f"`{name}`": f"new.`{name}`" for name in columns}).execute()
+        with self.committing(table.name) as folder:
+            merge = DeltaTable(folder).merge(rows, same, source_alias="new", target_alias="old")
+            merge.when_matched_update({f"`{name}`": f"new.`{name}`" for name in columns}).execute()
+
+    def delete(self, table: Table, predicate: str) -> None:
+        if latest_commit(self.root, table.name):
+            with self.committing(table.name) as folder:
+                DeltaTable(folder).delete(predicate)
+
+    def rewrite(self, table: Table, rows: pa.RecordBatchReader, *, new_log: bool) -> None:
+        """Make these the table's only rows. With `new_log`, the present log is kept under another name."""
+        folder = self.root / table.name
+        if new_log and (log := folder / "_delta_log").exists():
+            log.rename(folder / f"_damaged_log_{uuid.uuid4().hex[:8]}")
+        write_deltalake(folder, rows, mode="overwrite", schema_mode="merge")
         sync_latest_commit(self.root, table.name)
+        self.record_version(table.name)
+
+    @contextmanager
+    def committing(self, table: str) -> Iterator[Path]:
+        """For one commit to the table's folder. None may follow a lost one, whose number it would take."""
+        if cause := lost_log_entries(self.root, table):
+            raise Damage(table, cause, [], in_log=True).error()
+        yield self.root / table
+        sync_latest_commit(self.root, table)
+        self.record_version(table)
+
+    def record_version(self, table: str) -> None:
+        if (number := latest_version(self.root, table)) >= 0:
+            rows = sum(file.rows for file in data_files(self.root, table)) if table in PAID_TABLES else 0
+            record_version(self.root, table, Version(number, rows))
 
 
 def is_being_written(root: Path) -> bool:
@@ -53,11 +91,12 @@ def is_being_written(root: Path) -> bool:
     except Timeout:
         return True
     except OSError:  # only those who may write to the lake can try its lock
-        return (root / _HOLDER).exists()
+        return (root / HOLDER).exists()
 
 
 @contextmanager
 def open_writer(root: Path) -> Iterator[Writer]:
+    check_writable(root)
     with _naming_a_full_disk(root):
         create_lake(root)
         with _locked(root):
@@ -70,9 +109,11 @@ def open_writer(root: Path) -> Iterator[Writer]:
 @contextmanager
 def _locked(root: Path) -> Iterator[None]:
     """The operating system drops the lock with its process, so a dead writer blocks nobody."""
-    lock, holder = FileLock(root / _LOCK), root / _HOLDER
+    lock, holder = FileLock(root / _LOCK), root / HOLDER
     try:
         lock.acquire(timeout=1)  # long enough to outlast a look by `is_being_written`
+    except PermissionError as error:
+        raise read_only_error(root, root / _LOCK) from error
     except Timeout as error:
         name = holder.read_text("utf-8") if holder.exists() else "Another process"
         raise LatticeError(f"{name} is writing to {root}: wait for it, or use another --lake.") from error

@@ -31,7 +31,7 @@ def test_a_damaged_log_is_one_line_that_names_its_table(tmp_path):
         writer.append(RUNS, RUNS.from_rows([{"run_id": "a"}]))
     [commit] = tmp_path.glob("runs/_delta_log/*.json")
     commit.write_bytes(commit.read_bytes()[:-40])
-    with pytest.raises(LatticeError, match=r"^The log of .*runs is damaged .*--lake.$"):
+    with pytest.raises(LatticeError, match=r"^The table runs .* log of .*runs is damaged .*lattice repair"):
         Lake(tmp_path).sql("from runs")
 
 

@@ -1,0 +1,50 @@
+"""Cutting one study's vectors out of shards that also hold others."""
+
+from pathlib import Path
+
+import polars as pl
+import pyarrow.parquet as pq
+from safetensors import SafetensorError, safe_open
+
+from .shards import check_shard, save_tensors
+
+
+def repack_shards(root: Path, index_file: Path, folder: Path) -> set[str]:
+    """Make a file of `activation_index` rows name only shards that hold nothing else.
+
+    The new shards go under `folder`, and their names are returned. A shard that is wholly used stays.
+    """
+    stored = pq.read_table(index_file)
+    parts, repacked = [], set()
+    for (shard,), rows in pl.DataFrame(stored).with_row_index("place").group_by("shard"):
+        if _holds_more(root, shard, rows):
+            name = _cut(root, shard, rows, folder)
+            repacked.add(name)
+            rows = rows.with_columns(
+                shard=pl.lit(name), row=pl.col("row").rank("dense").over("slot").cast(pl.Int64) - 1
+            )
+        parts.append(rows)
+    if repacked:
+        index = pl.concat(parts).sort("place").drop("place").to_arrow().cast(stored.schema)
+        pq.write_table(index, index_file, compression="zstd")
+    return repacked
+
+
+def _holds_more(root: Path, shard: str, rows: pl.DataFrame) -> bool:
+    try:
+        with safe_open(root / shard, "pt") as file:
+            held = sum(file.get_slice(slot).get_shape()[0] for slot in list(file.keys()))
+    except (SafetensorError, OSError):
+        check_shard(root, shard)  # says what to do
+        raise
+    return held > rows.n_unique(["slot", "row"])
+
+
+def _cut(root: Path, shard: str, rows: pl.DataFrame, folder: Path) -> str:
+    check_shard(root, shard)
+    with safe_open(root / shard, "pt") as file:
+        tensors = {
+            slot: file.get_tensor(slot)[used["row"].unique().sort().to_list()]
+            for (slot,), used in rows.group_by("slot")
+        }
+    return save_tensors(folder, "activations", tensors)
