@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import LatticeError
 from ..flows.environment import configure_hub, configure_prefect, lasting_objects
 from ..storage.location import lake_path
-from .parsing import Commands
+from .parsing import Commands, add_overwrite
 
 STAGES = ("corpus", "render", "pilot", "generate", "judge", "capture", "fit")
 
@@ -39,6 +39,7 @@ def declare(commands: Commands) -> None:
     sub = commands.add(init)
     sub.add_argument("file", metavar="FILE", nargs="?", default="study.toml", help="default: study.toml")
     sub.add_argument("--from", dest="template", metavar="NAME", default="demo", help="a bundled study")
+    add_overwrite(sub)
 
     sub = commands.add(corpus)
     sub.add_argument("file", metavar="FILE")
@@ -84,11 +85,13 @@ def fit(arguments: Namespace) -> None:
 
 def _start_prefect_while_importing(root: Path, flow: str) -> None:
     """Each takes many seconds, and the server starts in a process of its own."""
+    from ..storage.folder import check_writable, create_lake
+
+    check_writable(root)
     configure_prefect(root)
     with lasting_objects():
         from ..expectations.suite import great_expectations
         from ..flows.server import start_prefect
-        from ..storage.folder import create_lake
 
         if (root / "prefect").is_dir():
             create_lake(root)  # so that `lattice ui` finds it at once, and a damaged history is mended later
@@ -97,10 +100,13 @@ def _start_prefect_while_importing(root: Path, flow: str) -> None:
 
 def _conclude(root: Path, study: str) -> None:
     from ..flows.reporting import report_on
+    from ..sql.history import newest_run
+    from ..sql.lake import Lake
     from .summary import show_summary
 
-    show_summary(root, study)
-    print(f"\nReport: {report_on(root, study)}")
+    run_id = newest_run(Lake(root), study)
+    show_summary(root, study, run_id)
+    print(f"\nReport: {report_on(root, study, run_id)}")
 
 
 def init(arguments: Namespace) -> None:
@@ -109,11 +115,11 @@ def init(arguments: Namespace) -> None:
 
     text = find_study(arguments.template).read_text("utf-8")
     try:
-        with Path(arguments.file).open("x", encoding="utf-8") as file:
+        with Path(arguments.file).open("w" if arguments.overwrite else "x", encoding="utf-8") as file:
             file.write(text)
     except FileExistsError as error:
         raise LatticeError(
-            f"{arguments.file} exists: name another file, as in `lattice init new.toml`."
+            f"{arguments.file} exists: name another file, as in `lattice init new.toml`, or add --overwrite."
         ) from error
     print(f"Wrote {arguments.file}. Edit it, then try `lattice preview` and `lattice run` on it.")
 

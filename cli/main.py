@@ -1,18 +1,19 @@
 """The `lattice` command. Each command imports what it needs when it runs, so that --help is quick."""
 
+import errno
 import os
 import sys
 from collections.abc import Sequence
 
 from ..errors import LatticeError
 from ..flows.environment import configure_threads
-from . import commands, hub, operating, querying, reporting
+from . import commands, history, hub, operating, querying, reporting
 from .parsing import Commands
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     known = Commands()
-    for module in (commands, querying, reporting, operating, hub):
+    for module in (commands, history, querying, reporting, operating, hub):
         module.declare(known)
     arguments = known.parser.parse_args(argv)
     configure_threads()
@@ -22,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit's flush fails again
         return 141
     except (LatticeError, OSError) as error:
-        print(f"lattice: {error}", *getattr(error, "examples", ()), sep="\n  ", file=sys.stderr)
+        print(f"lattice: {_explained(error)}", *getattr(error, "examples", ()), sep="\n  ", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         resumes = arguments.action in (commands.run, commands.fit)
@@ -30,3 +31,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"lattice: interrupted.{kept}", file=sys.stderr)
         return 130
     return 0
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.errno in (errno.EACCES, errno.EROFS):
+        cause = "is on a read-only disk" if error.errno == errno.EROFS else "is read-only or closed to you"
+        return f"{error.filename} {cause}: get access to it, or name another place."
+    return str(error)

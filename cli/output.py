@@ -13,6 +13,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..sql.history import notices
+from ..sql.lake import Lake
 from ..sql.plain_values import csv_lines, json_value
 
 _TABLE_ROWS = 1000
@@ -51,6 +53,12 @@ def _cell(value: Any) -> str:
         return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.3e}"
     text = "NULL" if value is None else visible(str(value))
     return text if len(text) <= _CELL_WIDTH else text[: _CELL_WIDTH - 1] + "…"
+
+
+def print_notices(lake: Lake, study: str | None = None) -> None:
+    with lake.snapshot() as snapshot:
+        for line in notices(snapshot, study):
+            print(visible(line), file=sys.stderr)
 
 
 def print_paragraph(text: str, lead: str = "") -> None:

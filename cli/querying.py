@@ -3,13 +3,12 @@
 import select
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import LatticeError
-from .parsing import Commands
+from .parsing import Commands, add_overwrite
 
 if TYPE_CHECKING:
     from ..sql.lake import Lake
@@ -20,7 +19,7 @@ _TABULAR = ("duckdb", "parquet", "csv")
 
 
 def declare(commands: Commands) -> None:
-    sub = commands.add(sql, lake=True)
+    sub = commands.add(sql, lake=True, run=True)
     source = sub.add_mutually_exclusive_group()
     source.add_argument(
         "query",
@@ -31,7 +30,7 @@ def declare(commands: Commands) -> None:
     source.add_argument("--file", "-f", metavar="FILE", help="read the query from this file")
     sub.add_argument("--format", choices=("table", "csv", "json"), default="table")
 
-    sub = commands.add(export, lake=True)
+    sub = commands.add(export, lake=True, run=True)
     sub.add_argument(
         "kind",
         choices=(*_TABULAR, "activations", "maps"),
@@ -47,20 +46,23 @@ def declare(commands: Commands) -> None:
     )
     sub.add_argument("--layer", type=int, metavar="N", help="for activations, if the study has several")
     sub.add_argument("--seed", type=int, metavar="N", help="for the activations of a replicate")
+    add_overwrite(sub)
 
 
 def sql(arguments: Namespace) -> None:
     """Query the lake's tables and views."""
     from ..sql.definitions import catalogue
-    from ..sql.lake import Lake
-    from .output import print_frame
+    from ..sql.lake import Lake, reads_a_view
+    from .output import print_frame, print_notices
 
-    lake = Lake(arguments.lake)
+    lake = Lake(arguments.lake, arguments.run)
     try:
         query = _read_query(arguments.query, arguments.file).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         raise LatticeError(f"The query is not UTF-8 ({error.reason}): save it in that encoding.") from error
     print_frame(lake.sql(query) if query.strip() else catalogue(), arguments.format)
+    if reads_a_view(query):
+        print_notices(lake)
 
 
 def _read_query(query: str | None, file: str | None) -> str:
@@ -95,21 +97,37 @@ def _piped_text() -> str:
 
 def export(arguments: Namespace) -> None:
     """Write results, tables, vectors or maps as files."""
-    from ..sql.lake import Lake
+    from ..sql.completeness import require_whole
+    from ..sql.history import study_of
+    from ..sql.lake import Lake, choose_study, reads_a_view
+    from .output import print_notices
 
     if arguments.only and arguments.kind not in _TABULAR:
         raise LatticeError("--only chooses tables and views: use it with duckdb, parquet or csv.")
     if arguments.kind != "activations" and (arguments.layer, arguments.seed) != (None, None):
         raise LatticeError(f"--layer and --seed choose activations: leave them out for {arguments.kind}.")
-    for path in _exported_files(Lake(arguments.lake), arguments):
-        print(path)
+    lake = Lake(arguments.lake, arguments.run)
+    study = study_of(lake, arguments.study)
+    if study or arguments.kind not in _TABULAR:
+        study = choose_study(lake, study)
+    # A sound table can still be taken out of a damaged lake.
+    has_results = not arguments.only or reads_a_view(" ".join(arguments.only))
+    if has_results:
+        with lake.snapshot() as snapshot:
+            require_whole(snapshot, study)
+    print(*_export_files(lake, study, arguments), sep="\n")
+    if has_results:
+        print_notices(lake, study)
 
 
-def _exported_files(lake: "Lake", arguments: Namespace) -> Iterator[Path]:
-    from ..sql.lake import choose_study
+def _export_files(lake: "Lake", study: str | None, arguments: Namespace) -> list[Path]:
+    from ..storage.outputs import Destination
 
-    kind, place = arguments.kind, Path(arguments.folder).expanduser()
-    if kind in _TABULAR:
+    kind, to = (
+        arguments.kind,
+        Destination(lake.path, Path(arguments.folder).expanduser(), arguments.overwrite),
+    )
+    if kind in _TABULAR or study is None:
         from ..sql import exports
 
         write = {
@@ -117,13 +135,11 @@ def _exported_files(lake: "Lake", arguments: Namespace) -> Iterator[Path]:
             "parquet": exports.export_parquet,
             "csv": exports.export_csv,
         }
-        study = arguments.study and choose_study(lake, arguments.study)
-        return write[kind](lake.path, exports.choose_rows(arguments.only, study), place)
-    study = choose_study(lake, arguments.study)
+        return write[kind](lake, study, exports.choose_rows(arguments.only, study), to)
     if kind == "activations":
         from ..sql.activations import export_activations
 
-        return export_activations(lake, study, place, arguments.layer, arguments.seed)
+        return export_activations(lake, study, to, arguments.layer, arguments.seed)
     from ..sql.maps import export_maps
 
-    return export_maps(lake, study, place)
+    return export_maps(lake, study, to)

@@ -3,18 +3,23 @@
 import os
 import shlex
 from pathlib import Path
+from typing import Any
 
+from ..sql.completeness import incomplete_studies, require_sound_tables
+from ..sql.history import list_runs, shown_run
 from ..sql.lake import Snapshot
+from ..storage.damage import HOW_TO_REPAIR
 from ..storage.folder import check_lake
-from ..storage.writer import is_being_written
 from .output import print_frame, print_paragraph, visible
 from .results import show_results
 
 _PROGRESS = "select stage, finished, planned from progress where study = $study order by stage_order"
 
 
-def show_summary(root: Path, study: str) -> None:
+def show_summary(root: Path, study: str, run_id: str) -> None:
     with Snapshot(root) as lake:
+        shown = shown_run(lake, study)
+    with Snapshot(root, run_id) as lake:
         run = lake.sql("from latest_runs where study = $study", {"study": study}).row(0, named=True)
         seconds = (run["ended_at"] - run["started_at"]).total_seconds()
         computed = f"{run['rows_computed']:,} new rows" if run["rows_computed"] else "nothing to compute"
@@ -24,27 +29,47 @@ def show_summary(root: Path, study: str) -> None:
         else:
             print_frame(lake.sql(_PROGRESS, {"study": study}))
         _show_warnings(lake, study)
-    _show_next_steps(root, run["state"] == "finished", imported=run["sample_key"] is None)
+    if shown != run_id:
+        print(f"\nThe views and the study's report still show the run {visible(shown)}.")
+    chosen = f" --run {run_id}" * (shown != run_id)
+    _show_next_steps(root, chosen, run["state"] == "finished", imported=run["sample_key"] is None)
 
 
 def show_status(root: Path) -> None:
+    """Each study's newest run, and after it the finished one that the views show, if that is another."""
     check_lake(root)
     with Snapshot(root) as lake:
-        runs = lake.sql("from latest_runs order by started_at")
-        if runs.is_empty():
-            print("The lake has no runs yet.")
-        for run in runs.iter_rows(named=True):
-            state = run["state"]
-            is_newest = run["started_at"] == runs["started_at"].max()
-            if state == "running" and not (is_newest and is_being_written(root)):
-                state = "killed"
-            note = "" if run["run_finished"] else " Its results are unfinished."
-            print(f"{visible(run['study'])}: {state}, started {run['started_at']:%Y-%m-%d %H:%M %Z}.{note}")
-            if run["error"]:
-                print_paragraph(run["error"].partition("\n")[0], "  ")
-            print_frame(lake.sql(_PROGRESS, run))
-            _show_warnings(lake, run["study"], run["error"] or "")
-            print()
+        require_sound_tables(lake)
+        runs, incomplete = list_runs(lake), incomplete_studies(lake)
+    if runs.is_empty():
+        print("The lake has no runs yet.")
+    for newest in runs.unique("study", keep="last", maintain_order=True).iter_rows(named=True):
+        shown = runs.filter(study=newest["study"], shown=True).row(0, named=True)
+        if missing := incomplete.get(shown["study"]):
+            shown |= {"state": "damaged", "error": f"It has lost {missing}. {HOW_TO_REPAIR}"}
+        if not newest["shown"]:
+            _show_run(root, newest)
+            print("The views and the report show this earlier run:")
+        _show_run(root, shown)
+
+
+def _show_run(root: Path, run: dict[str, Any]) -> None:
+    with Snapshot(root, run["run_id"]) as lake:
+        state = run["state"]
+        if state == "finished":
+            state, note = ("blocked", " Do not rely on its results.") if run["blocked_by"] else (state, "")
+        elif state == "damaged":
+            note = ""
+        else:
+            is_whole = lake.sql("select run_finished from latest_runs where study = $study", run).item()
+            note = "" if is_whole else " Its results are unfinished."
+        started = f"started {run['started_at']:%Y-%m-%d %H:%M %Z}"
+        print(visible(f"{run['study']}: {state}, {started}, run {run['run_id']}.{note}"))
+        if run["error"]:
+            print_paragraph(run["error"].partition("\n")[0], "  ")
+        print_frame(lake.sql(_PROGRESS, run))
+        _show_warnings(lake, run["study"], run["error"] or "")
+        print()
 
 
 def _show_warnings(lake: Snapshot, study: str, already_shown: str = "") -> None:
@@ -58,12 +83,12 @@ def _show_warnings(lake: Snapshot, study: str, already_shown: str = "") -> None:
         print_paragraph(message, "  - ")
 
 
-def _show_next_steps(root: Path, finished: bool, imported: bool) -> None:
+def _show_next_steps(root: Path, chosen: str, finished: bool, imported: bool) -> None:
     lake = (
         ""
         if root == Path(os.environ.get("LATTICE_LAKE") or "lake").resolve()
         else f" --lake {shlex.quote(str(root))}"
-    )
+    ) + chosen
     print("\nTry next")
     if finished:
         print(f'  lattice sql{lake} "select source, target, pair_class, arm, rung, status from pair_digest"')

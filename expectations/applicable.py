@@ -29,7 +29,7 @@ def applicable_checks(
     """
     imported = run["sample_key"] is None
     gates = list(IMPORTED_GATES if imported else GATES)
-    if not run["run_finished"]:
+    if not (run["run_finished"] or run["state"] == "finished"):
         reached = set(lake.sql(_REACHED, run)["gate"])
         gates = [gate for gate in gates if gate in reached]
     rules = _stored_rules(run)

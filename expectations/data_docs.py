@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ..hashing import digest
-from ..storage.folder import write_whole
+from ..storage.folder import DATA_DOCS, write_whole
 from .suite import column_of, great_expectations
 from .validation import Outcome, Validation
 
-FOLDER = "data_docs"
 _SEVERITY_ORDER = ("Blocking failure", "Warning", "Passed")
 
 
@@ -22,7 +21,7 @@ def write_data_docs(root: Path, validations: Sequence[Validation], checked_at: d
     from great_expectations.render.components import RenderedDocumentContent, RenderedSectionContent
     from great_expectations.render.view.view import DefaultJinjaPageView
 
-    folder = root / FOLDER
+    folder = root / DATA_DOCS
     folder.mkdir(exist_ok=True)
     view = DefaultJinjaPageView(custom_views_directory=str(Path(__file__).parent))
 

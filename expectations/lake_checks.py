@@ -8,7 +8,7 @@ UNIQUE_KEYS = Check(
     "unique_keys",
     "select table_name as subject, repeated_keys as value, example_key from key_counts",
     "{value} keys are stored more than once, such as ({example_key}).",
-    "Something else wrote to the lake: restore that table's earlier version, or use a new --lake.",
+    "Something else wrote to the lake: `lattice repair` keeps each key's first row; then `lattice check`.",
     expects="No table holds a key twice.",
 )
 

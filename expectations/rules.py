@@ -73,11 +73,11 @@ def try_rules(root: Path, rules: Mapping[str, Rule]) -> None:
 
 
 def measure_rule(
-    root: Path, study: str, check: RuleCheck, examples: int
+    root: Path, study: str, check: RuleCheck, examples: int, run: str | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Its one row of subject, value and cause; and some of the rows that break it."""
     try:
-        with _confined(root) as lake:
+        with _confined(root, run) as lake:
             query = _subquery(check.rows)
             count = lake.sql(f"select count(*) from {query}", {"study": study}).item()
             shown = f"select columns(*)::varchar from {query} limit {examples if count else 0}"
@@ -102,9 +102,9 @@ def _subquery(sql: str) -> str:
 
 
 @contextmanager
-def _confined(root: Path) -> Iterator[Snapshot]:
+def _confined(root: Path, run: str | None = None) -> Iterator[Snapshot]:
     """A pulled study brings its author's rules, so a rule can read the lake's tables and no other file."""
-    with Snapshot(root) as lake:
+    with Snapshot(root, run) as lake:
         lake.connection.execute("set allowed_directories = ?", [[str(root / name) for name in TABLES]])
         lake.connection.execute("set enable_external_access = false")
         yield lake

@@ -38,16 +38,20 @@ class Validation:
     suite: Any  # Great Expectations' result
 
 
-def validate(root: Path, study: str, gate: str, checks: Sequence[Check]) -> list[Outcome]:
-    return examine(root, study, gate, checks).outcomes
+def validate(
+    root: Path, study: str, gate: str, checks: Sequence[Check], run: str | None = None
+) -> list[Outcome]:
+    return examine(root, study, gate, checks, run).outcomes
 
 
-def examine(root: Path, study: str, name: str, checks: Sequence[Check]) -> Validation:
-    with Snapshot(root) as lake:
+def examine(root: Path, study: str, name: str, checks: Sequence[Check], run: str | None = None) -> Validation:
+    with Snapshot(root, run) as lake:
         frames, examples = {}, {}
         for check in checks:
             if isinstance(check, RuleCheck):
-                frames[check.name], examples[check.name] = measure_rule(root, study, check, _EXAMPLE_ROWS)
+                frames[check.name], examples[check.name] = measure_rule(
+                    root, study, check, _EXAMPLE_ROWS, run
+                )
             else:
                 frames[check.name] = lake.sql(check.rows, {"study": study})
         suite = run_suite(name, checks, {check: rows["value"] for check, rows in frames.items()})

@@ -9,12 +9,17 @@ from filelock import FileLock
 
 from ..errors import LatticeError
 from ..expectations.applicable import applicable_checks
+from ..expectations.check import Check
 from ..expectations.data_docs import write_data_docs
-from ..expectations.rules import how_to_retire, read_rules, try_rules
-from ..expectations.validation import Outcome, Validation, examine
-from ..sql.lake import Lake
+from ..expectations.rules import RuleCheck, how_to_retire, read_rules, try_rules
+from ..expectations.validation import Outcome, Validation, examine, validate
+from ..sql.completeness import require_sound_tables
+from ..sql.lake import Lake, Snapshot
+from ..sql.withholding import TEXTLESS_RUN
+from ..storage.folder import check_writable
 from ..storage.plan_tables import QUALITY_RESULTS
 from ..storage.writer import Writer
+from .run import Run
 
 _STANDING = """select expectation, blocking, failures, message, examples from warnings
     where study = $study and not list_contains($checked, expectation) order by expectation"""
@@ -37,6 +42,9 @@ class LakeCheck:
 
 def check_lake_quality(root: Path, rule_files: Sequence[str] = ()) -> LakeCheck:
     lake, rules = Lake(root), read_rules(rule_files)
+    check_writable(root)
+    with Snapshot(root) as snapshot:
+        require_sound_tables(snapshot)
     runs = lake.sql("from latest_runs order by study").to_dicts()
     if not runs:
         raise LatticeError(f"The lake at {root} has no study to check: run one first.")
@@ -50,6 +58,20 @@ def check_lake_quality(root: Path, rule_files: Sequence[str] = ()) -> LakeCheck:
         store_outcomes(root, run["run_id"], zip(gates, validation.outcomes, strict=True), checked_at)
         validations.append(replace(validation, outcomes=validation.outcomes + _standing(lake, validation)))
     return LakeCheck(validations, write_data_docs(root, validations, started))
+
+
+def recheck_shown_run(run: Run, gate: str, checks: Sequence[Check]) -> None:
+    """The study's finished run stays on show, and may share the rows at which this one was stopped.
+
+    A rule is left out, since it binds only the version of the study that declares it.
+    """
+    checks = [check for check in checks if not isinstance(check, RuleCheck)]
+    query = "select run_id from latest_runs where study = $study and plan_id <> $plan_id"
+    for shown in Lake(run.root).sql(query, {"study": run.label, "plan_id": run.plan_id})["run_id"]:
+        usable = [check for check in checks if not (check.needs_text and shown.startswith(TEXTLESS_RUN))]
+        outcomes = validate(run.root, run.label, gate, usable, shown) if usable else []
+        failures = [(gate, outcome) for outcome in outcomes if not outcome.passed]
+        store_outcomes(run.root, shown, failures, datetime.now(UTC))
 
 
 def _standing(lake: Lake, validation: Validation) -> list[Outcome]:

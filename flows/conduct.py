@@ -34,7 +34,7 @@ def open_reported_run(
     except Exception:
         if run and run.stage_seconds:
             try:
-                say(f"Report: {report_on(root, run.label)}")
+                say(f"Report: {report_on(root, run.label, run.id)}")
             except Exception as error:  # the run's own failure is the one to raise
                 say(f"The report could not be written: {error}")
         raise
@@ -47,9 +47,9 @@ def run_as_flow(run: Run, name: str, stages: Callable[[], None]) -> None:
                 stages()
         except Exception:
             with suppress(Exception):  # the run's own failure is the one to raise
-                publish_results(run.root, run.label)
+                publish_results(run.root, run.label, run.id)
             raise
-        publish_results(run.root, run.label)
+        publish_results(run.root, run.label, run.id)
 
     if IN_DEPLOYMENT.get():
         with get_client(sync_client=True) as client:

@@ -18,10 +18,16 @@ from ..storage.plan_tables import RUNS
 from ..storage.repository import Repository
 from ..storage.writer import open_writer
 from .progress import progress, say
+from .repairing import mark_damaged_runs, recover_tables
 from .scratch import scratch_folder
 from .transfer import Transfer
 
 _DOWNLOADS_AT_ONCE = 8
+# A copy without text starts a microsecond before its original.
+_HIDDEN = """select runs.run_id from runs join latest_runs as shown using (study)
+    where study = $study and list_contains($pulled, runs.run_id) and not list_contains($pulled, shown.run_id)
+        and abs(epoch(shown.started_at - runs.started_at)) > 0.001
+    order by runs.state = 'finished' desc, runs.started_at desc limit 1"""
 
 
 @dataclass(frozen=True)
@@ -47,12 +53,13 @@ def pull_study(root: Path, name: str, revision: str | None) -> Transfer:
     if MANIFEST not in head.files:
         raise LatticeError(f"{name} has no {MANIFEST}: name a repository that `lattice push` has filled.")
     with open_writer(root) as writer, scratch_folder(writer) as folder:
+        recover_tables(writer)
         manifest = Manifest.read(repository.download(MANIFEST, head.commit, folder), name)
         for file in sorted(manifest.files.keys() - head.files):
             raise LatticeError(f"{name} lacks {file}: push it again, or pull another --revision.")
         source = _Source(repository, head.commit, manifest, folder)
         tables = _fetch_tables(root, source)
-        started = _latest_start(tables, name)
+        _check_starts(tables, name)
         _fetch_shards(root, source)
 
         # The run's row goes last: until then no view shows the study, and a second pull completes it.
@@ -62,9 +69,12 @@ def pull_study(root: Path, name: str, revision: str | None) -> Transfer:
                 writer.append(table, _named(rows, label) if table is RUNS else rows)
         transfer = Transfer("pull", name, head.commit, label, manifest.with_text)
         transfer.record(writer)
-        query = "from latest_runs where study = $study and started_at > $started + interval 1 millisecond"
-        if len(Lake(root).sql(query, {"study": label, "started": started})):
-            say(f"This lake has a later run of {label}, which hides this one: pull into another --lake.")
+        lake = Lake(root)
+        for plan_id in lake.sql("select distinct plan_id from runs where state = 'damaged'")["plan_id"]:
+            mark_damaged_runs(writer, plan_id)
+        pulled = pq.read_table(tables[RUNS.name])["run_id"].to_pylist()
+        for run in lake.sql(_HIDDEN, {"study": label, "pulled": pulled})["run_id"]:
+            say(f"The views go on showing this lake's own run of {label}; --run {run} shows the pulled one.")
     return transfer
 
 
@@ -81,7 +91,7 @@ def _fetch_tables(root: Path, source: _Source) -> dict[str, Path]:
     return tables
 
 
-def _latest_start(tables: dict[str, Path], origin: str) -> datetime:
+def _check_starts(tables: dict[str, Path], origin: str) -> None:
     runs = pq.read_table(tables[RUNS.name]).to_pylist() if RUNS.name in tables else []
     starts = [run["started_at"] for run in runs if run.get("started_at")]
     if not starts:
@@ -90,7 +100,6 @@ def _latest_start(tables: dict[str, Path], origin: str) -> datetime:
         raise LatticeError(
             f"{origin}'s run starts in the future, at {max(starts):%F %R} UTC: check the clock."
         )
-    return max(starts)
 
 
 def _fetch_shards(root: Path, source: _Source) -> None:

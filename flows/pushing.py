@@ -6,13 +6,16 @@ from typing import Any
 
 from ..errors import LatticeError
 from ..hashing import file_checksum
-from ..sql.lake import Lake
+from ..sql.completeness import require_sound_tables, require_whole
+from ..sql.lake import Lake, Snapshot
 from ..sql.sharing import export_tables, named_shards
 from ..sql.withholding import TEXTLESS_RUN
 from ..storage.folder import check_lake
-from ..storage.manifest import MANIFEST, SHARD, Manifest
+from ..storage.manifest import MANIFEST, SHARD, Manifest, table_file
+from ..storage.repacking import repack_shards
 from ..storage.repository import Repository, Revision
 from ..storage.shards import check_shard
+from ..storage.text_tables import ACTIVATION_INDEX
 from ..storage.writer import open_writer
 from .progress import progress, say
 from .scratch import scratch_folder
@@ -42,13 +45,19 @@ lattice sql "from headline"
 def push_study(root: Path, name: str, study: str | None, *, with_text: bool, public: bool) -> Transfer:
     repository = Repository(name)
     check_lake(root)
+    with Snapshot(root) as lake:
+        require_sound_tables(lake)
     # The lock keeps the tables in step with each other while they are read.
     with open_writer(root) as writer, scratch_folder(writer) as folder:
         run = _latest_run(root, study)
+        with Snapshot(root) as lake:
+            require_whole(lake, run["study"])
         if with_text and run["run_id"].startswith(TEXTLESS_RUN):
             raise LatticeError(f"{run['study']} was pulled without its text: leave out --with-text.")
         head, previous = _open(repository, run, folder, public)
         tables = export_tables(root, run, folder, with_text=with_text)
+        index = tables.get(table_file(ACTIVATION_INDEX.name))
+        repacked = repack_shards(root, index, folder) if index else set()
         shards = sorted(set().union(*map(named_shards, tables.values())))
         _check_shard_count(run["study"], shards)
         checksums = {file: file_checksum(path) for file, path in tables.items()}
@@ -58,7 +67,8 @@ def push_study(root: Path, name: str, study: str | None, *, with_text: bool, pub
         )
 
         # Shards go first and the manifest last, so a push that breaks off spoils nothing, and resumes.
-        commit = _send_shards(root, repository, head.commit, [s for s in shards if s not in head.files])
+        homes = {shard: folder if shard in repacked else root for shard in shards if shard not in head.files}
+        commit = _send_shards(repository, head.commit, homes)
         if manifest != previous or not head.files.issuperset(tables):
             (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), "utf-8")
             (folder / _CARD).write_text(_CARD_TEXT.format(repository=name), "utf-8")
@@ -67,8 +77,10 @@ def push_study(root: Path, name: str, study: str | None, *, with_text: bool, pub
             commit = repository.commit(f"Push {run['study']}", commit, added, sorted(stale))
         transfer = Transfer("push", name, commit, run["study"], with_text)
         transfer.record(writer)
-    if not run["run_finished"]:
+    if run["state"] != "finished":
         say(f"{run['study']} is unfinished, and so is the copy.")
+    elif not run["run_finished"]:
+        say(f"{run['study']} fails a blocking check, and the copy says so.")
     if public and head.private:
         say(f"{name} was private and stays so; its settings on the Hub can change that.")
     if previous and previous.with_text and not with_text:
@@ -120,12 +132,14 @@ def _check_shard_count(study: str, shards: list[str]) -> None:
             )
 
 
-def _send_shards(root: Path, repository: Repository, commit: str, shards: list[str]) -> str:
+def _send_shards(repository: Repository, commit: str, homes: dict[str, Path]) -> str:
+    """`homes` gives the folder that holds each shard."""
+    shards = list(homes)
     with progress("shards", len(shards)) as advance:
         for start in range(0, len(shards), _SHARDS_PER_COMMIT):
             some = shards[start : start + _SHARDS_PER_COMMIT]
             for shard in some:
-                check_shard(root, shard)
-            commit = repository.commit("Add shards", commit, {shard: root / shard for shard in some})
+                check_shard(homes[shard], shard)
+            commit = repository.commit("Add shards", commit, {s: homes[s] / s for s in some})
             advance(len(some))
     return commit

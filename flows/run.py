@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from ..sql.lake import Lake, Snapshot
+from ..sql.lake import Snapshot
 from ..storage.catalogue import TABLES
 from ..storage.plan_tables import PLANNED_ROWS
 from ..storage.screen_tables import ARM_SCREENS
@@ -32,9 +32,10 @@ class Run:
         self._last_commit = time.monotonic()
 
     def sql(self, query: str, **parameters: Any) -> pl.DataFrame:
-        """`$study` in the query is this run's study."""
+        """`$study` in the query is this run's study, and the views show this run."""
         self.flush()
-        return Lake(self.root).sql(query, {"study": self.label} | parameters)
+        with Snapshot(self.root, self.id) as lake:
+            return lake.sql(query, {"study": self.label} | parameters)
 
     def rows_by_cell(self, query: str, **parameters: Any) -> dict[CellId, pl.DataFrame]:
         """The query's rows, which have model, condition and seed, with each model's cells together."""

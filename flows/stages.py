@@ -11,7 +11,7 @@ from ..errors import LatticeError
 from ..expectations.gates import gate_checks
 from ..expectations.validation import validate
 from .artifacts import shown_in_prefect
-from .checking import blocking_failures, store_outcomes
+from .checking import blocking_failures, recheck_shown_run, store_outcomes
 from .progress import say
 from .run import Run
 
@@ -42,9 +42,11 @@ def run_stage(run: Run, name: str, work: Callable[[], None]) -> None:
 def _pass_gate(run: Run, gate: str) -> None:
     run.flush()
     checks = gate_checks(gate, run.study.checks.rules, imported=not run.study.models)
-    outcomes = validate(run.root, run.label, gate, checks)
+    outcomes = validate(run.root, run.label, gate, checks, run.id)
     store_outcomes(run.root, run.id, [(gate, outcome) for outcome in outcomes], datetime.now(UTC))
     if stops := blocking_failures(outcomes):
+        failed = {stop.expectation for stop in stops}
+        recheck_shown_run(run, gate, [check for check in checks if check.name in failed])
         error = LatticeError(
             f"Stopped at the {gate} gate. " + "\n".join(f"[{s.expectation}] {s.message}" for s in stops)
         )

@@ -4,7 +4,6 @@ import base64
 import gzip
 import hashlib
 import json
-import re
 from collections.abc import Sequence
 from functools import cache
 from itertools import product
@@ -15,14 +14,17 @@ import jinja2
 import polars as pl
 
 from ..errors import LatticeError
-from ..hashing import digest
+from ..sql.completeness import refuse_incomplete, require_sound_tables
+from ..sql.history import shown_run
 from ..sql.lake import Snapshot, choose_study
-from ..storage.folder import check_lake, write_whole
+from ..storage.folder import DATA_DOCS, REPORTS, check_lake, check_writable
+from ..storage.outputs import Destination, safe_name
 from . import FORMATS, vega
 from .answer import answers, queries, question
 from .contents import SECTIONS, Filled, Part, fill_sections
 from .exhibit import as_typed
 from .outline import Outline, read_outline
+from .privacy import Privacy
 from .quality import read_quality
 from .source import Source
 from .turns import SAMPLES
@@ -32,16 +34,33 @@ _SAMPLES_OF_EACH_KIND = 6
 
 
 def write_report(
-    root: Path, study: str, folder: Path | None = None, *, formats: Sequence[str] = (), reading: int = 1
+    root: Path,
+    study: str,
+    folder: Path | None = None,
+    run: str | None = None,
+    *,
+    formats: Sequence[str] = (),
+    reading: int = 1,
+    with_text: bool = False,
+    overwrite: bool = False,
 ) -> Path:
     """Write `report.html`, by default under the lake's `reports/`, and give its path.
 
+    It is on `run`, or else on the run that the views show.
     `formats` (svg, png, pdf) also writes each figure under `figures/`, for the reading of that number.
     """
     check_lake(root)
     with Snapshot(root) as lake:
         study = choose_study(lake, study)
-        source = Source(lake, study)
+        home = root / REPORTS / safe_name(study)
+        own = home if run in (None, shown_run(lake, study)) else home / "runs" / safe_name(run)
+    if folder is None:
+        check_writable(root)
+    with Snapshot(root, run) as lake:
+        require_sound_tables(lake)
+        refuse_incomplete(lake, study)
+        privacy = Privacy.of(lake, study, with_text)
+        source = Source(lake, study, privacy)
         outline = read_outline(source)
         if not 1 <= reading <= len(outline.readings):
             menu = "; ".join(f"{n} ({one.label})" for n, one in enumerate(outline.readings, 1))
@@ -49,10 +68,10 @@ def write_report(
         quality = read_quality(source, outline)
         said = answers(source, outline, is_blocked=bool(quality.failed(blocking=True)))
         sections = fill_sections(source, outline)
-        samples = source.rows(SAMPLES).to_dicts() if outline.has_text else []
+        samples = source.rows(SAMPLES).to_dicts() if outline.has_text and privacy.may_quote else []
 
-    folder = folder or root / "reports" / _safe_name(study)
-    data_docs = root / "data_docs" / "index.html"
+    folder = folder or own
+    has_data_docs = folder == home and (root / DATA_DOCS / "index.html").is_file()
     figures = [one for _, exhibits in sections for one in exhibits if one.spec]
     scripts = [vega.script()] * bool(figures) + [(_HERE / "page.js").read_text("utf-8")]
     page = _template().render(
@@ -60,7 +79,8 @@ def write_report(
         outline=outline,
         run=outline.run,
         quality=quality,
-        data_docs=data_docs.is_file() and folder.parent == root / "reports" and "../../data_docs/index.html",
+        privacy=privacy,
+        data_docs=has_data_docs and f"../../{DATA_DOCS}/index.html",
         answers=said,
         question=question(outline),
         answer_sql=as_typed(";\n\n".join(queries(outline)), study),
@@ -73,17 +93,21 @@ def write_report(
         scripts=scripts,
         script_hashes=[_base64(hashlib.sha256(script.encode()).digest()) for script in scripts],
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    write_whole(folder / "report.html", page.encode())
-    if formats:
-        _export(figures, outline, reading - 1, folder / "figures", formats)
-    return folder / "report.html"
-
-
-def _safe_name(study: str) -> str:
-    """The name itself where it makes a plain folder name, and never the same for two studies."""
-    plain = re.sub(r"[^A-Za-z0-9_-]+", "-", study).strip("-")[:60]
-    return study if plain == study else f"{plain or 'study'}-{digest(study)[:8]}"
+    path, drawings = folder / "report.html", _drawings(figures, outline, reading - 1, folder, formats)
+    # An earlier export's figures would pass for part of this one.
+    drawn = [exhibit.name for section in SECTIONS for exhibit in section.exhibits if exhibit.draw]
+    outdated = [
+        folder / "figures" / f"{name}.{suffix}" for name, suffix in product(drawn, FORMATS) if formats
+    ]
+    is_own_page = folder.resolve() == own.resolve()  # every run writes that one again
+    with (
+        Destination(root, folder, overwrite or is_own_page).writing(study, [path]) as pages,
+        Destination(root, folder, overwrite).writing(study, drawings, outdated) as files,
+    ):
+        pages[path].write_bytes(page.encode())
+        for file, (spec, rows) in drawings.items():
+            files[file].write_bytes(vega.render(spec, rows, file.suffix[1:]))
+    return path
 
 
 @cache
@@ -142,16 +166,16 @@ def _title(figure: Filled, part: Part, outline: Outline) -> dict[str, str]:
     return {"text": figure.exhibit.title, "subtitle": ", ".join([f"study {outline.run['study']}", *shared])}
 
 
-def _export(
+def _drawings(
     figures: Sequence[Filled], outline: Outline, reading: int, folder: Path, formats: Sequence[str]
-) -> None:
-    folder.mkdir(exist_ok=True)
-    # An earlier export would pass for part of this one. Files of other names are the user's.
-    drawn = [exhibit.name for section in SECTIONS for exhibit in section.exhibits if exhibit.draw]
-    for name, suffix in product(drawn, FORMATS):
-        (folder / f"{name}.{suffix}").unlink(missing_ok=True)
-    for figure, suffix in product(figures, formats):
-        for part in figure.parts:
-            if reading in part.readings and figure.spec:
-                spec = figure.spec | {"title": _title(figure, part, outline)}
-                write_whole(folder / f"{figure.exhibit.name}.{suffix}", vega.render(spec, part.rows, suffix))
+) -> dict[Path, tuple[dict[str, Any], pl.DataFrame]]:
+    """Each figure's file, with its specification and rows."""
+    return {
+        folder / "figures" / f"{figure.exhibit.name}.{suffix}": (
+            figure.spec | {"title": _title(figure, part, outline)},
+            part.rows,
+        )
+        for figure, suffix in product(figures, formats)
+        for part in figure.parts
+        if reading in part.readings and figure.spec
+    }

@@ -27,9 +27,8 @@ class Quality:
 
 
 def read_quality(source: Source, outline: Outline) -> Quality:
-    checks = [
-        row | {"retiring": how_to_retire(row["expectation"])} for row in source.rows(_RESULTS).to_dicts()
-    ]
+    rows = map(source.privacy.check, source.rows(_RESULTS).to_dicts())
+    checks = [row | {"retiring": how_to_retire(row["expectation"])} for row in rows]
     progress = [] if outline.run["run_finished"] else source.rows(_PROGRESS).to_dicts()
     study = outline.study
     files = study.get("corpus", {}).get("files", [])

@@ -5,13 +5,20 @@ from dataclasses import dataclass
 import polars as pl
 
 from ..sql.lake import Snapshot
+from .privacy import Privacy
 
 
 @dataclass(frozen=True)
 class Source:
     lake: Snapshot
     study: str
+    privacy: Privacy
 
     def rows(self, query: str) -> pl.DataFrame:
-        """`$study` in the query is this study."""
-        return self.lake.sql(query, {"study": self.study})
+        """`$study` in the query is this study. Every row of the page comes this way."""
+        rows = self.lake.sql(query, {"study": self.study})
+        if not (placeholders := self.privacy.subset_names):
+            return rows
+        names = sorted(placeholders, key=len, reverse=True)
+        replaced = pl.col(pl.String).str.replace_many(names, [placeholders[n] for n in names], leftmost=True)
+        return rows.with_columns(replaced)

@@ -1,6 +1,5 @@
 """A study's vectors in the layout that `lattice fit` reads: DIR/<model>/<condition>.npz."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,7 @@ import polars as pl
 import torch
 
 from ..errors import LatticeError
-from ..storage.folder import appearing_whole
+from ..storage.outputs import Destination
 from ..storage.shards import check_shard, read_vectors
 from .lake import Lake
 
@@ -19,22 +18,22 @@ _VECTORS = """select model, condition, slot, conversation_id, shard, row from ca
 
 
 def export_activations(
-    lake: Lake, study: str, folder: Path, layer: int | None, seed: int | None
-) -> Iterator[Path]:
+    lake: Lake, study: str, to: Destination, layer: int | None, seed: int | None
+) -> list[Path]:
     """The layout has room for one layer and one seed."""
     cells = lake.sql(_CELLS, {"study": study, "seed": seed})
     chosen = {name: _one(cells[name], value, study) for name, value in (("layer", layer), ("seed", seed))}
     by_cell = lake.sql(_VECTORS, chosen | {"study": study}).partition_by("model", "condition", as_dict=True)
     if not by_cell:
         raise _nothing_captured(study)
-    files = {_path(folder, *cell): rows for cell, rows in by_cell.items()}
-    if others := sorted(set(folder.glob("*/*.npz")) - set(files)):
+    files = {_path(to.path, *cell): rows for cell, rows in by_cell.items()}
+    if others := sorted(set(to.path.glob("*/*.npz")) - set(files)):
         raise LatticeError(f"`lattice fit` would read {others[0]} with this study: export to another folder.")
-    for path, rows in files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with appearing_whole(path) as partial, partial.open("wb") as file:
-            np.savez(file, allow_pickle=False, **_arrays(lake.path, rows))
-        yield path
+    with to.writing(chosen | {"study": study}, files) as partials:
+        for path, rows in files.items():
+            with partials[path].open("wb") as file:
+                np.savez(file, allow_pickle=False, **_arrays(lake.path, rows))
+    return list(files)
 
 
 def _one(held: pl.Series, wanted: int | None, study: str) -> int:

@@ -14,12 +14,13 @@ from pathlib import Path
 import duckdb
 
 from ..storage.catalogue import TABLES
-from ..storage.folder import live_files, log_state
+from ..storage.damage import sound_files
+from ..storage.folder import log_state
 from .definitions import empty_definition, quoted, view_definitions, view_inputs
 
 _SMALL_TABLE_BYTES = 4_000_000
 # Short however large the lake, and read by many other views, so always kept.
-_SUMMARIES = ("screens", "arm_validity", "cell_digest", "pair_digest", "headline")
+_SUMMARIES = ("latest_runs", "screens", "arm_validity", "cell_digest", "pair_digest", "headline")
 # While the first view is empty, the second has the same rows. DuckDB would read the large tables regardless.
 _SHORTCUTS = {"screens": ("unscreened_studies", "stored_screens")}
 
@@ -35,6 +36,7 @@ class _Declared:
     state: Hashable  # of a table's log, or of a view's inputs
     in_memory: bool
     files: frozenset[str] = frozenset()
+    content: Hashable = None  # if given, the views that read it are redone only when this changes
 
 
 class Database:
@@ -45,6 +47,13 @@ class Database:
         # Queries see views of the copies, so none can change them.
         self.connection.execute("attach ':memory:' as kept (hidden true)")
         self._declared: dict[str, _Declared] = {}
+        self._run: str | None = None
+
+    def choose_run(self, run: str | None) -> None:
+        """`latest_runs` shows this run for its study."""
+        if run != self._run:
+            self.connection.execute(f"set variable chosen_run = {quoted(run) if run else 'null'}")
+            self._run = run
 
     def declare(self, name: str, current: set[str]) -> None:
         """Bring a table or view up to date. Those in `current` are taken to be so, and it joins them."""
@@ -66,13 +75,13 @@ class Database:
         state, before = self.root and log_state(self.root, name), self._declared.get(name)
         if before and before.state == state:
             return
-        files = live_files(self.root, name) if self.root and state else []
+        files = sound_files(self.root, name) if self.root else []
         is_small = sum(map(os.path.getsize, files)) <= _SMALL_TABLE_BYTES
         if is_small and before and before.in_memory and before.files.issubset(files):
             if added := [file for file in files if file not in before.files]:
-                self.connection.execute(f"insert into kept.{name} by name {_table_rows(name, added)}")
+                self.connection.execute(f"insert into kept.{name} by name {table_rows(name, added)}")
         else:
-            self._define(name, _table_rows(name, files), is_small)
+            self._define(name, table_rows(name, files), is_small)
         self._declared[name] = _Declared(state, is_small, frozenset(files))
 
     def _declare_view(self, name: str, current: set[str]) -> None:
@@ -84,13 +93,21 @@ class Database:
         for each in needed:
             self.declare(each, current)
         inputs = [self._declared[each] for each in needed]
-        state, before = tuple(declared.state for declared in inputs), self._declared.get(name)
+        state, before = tuple(each.content or each.state for each in inputs), self._declared.get(name)
+        if name == "latest_runs":
+            state += (self._run,)
         if before and before.state == state:
             return
         in_memory = name in _SUMMARIES or all(declared.in_memory for declared in inputs)
         if in_memory or not before or before.in_memory:
             self._define(name, definition, in_memory)
-        self._declared[name] = _Declared(state, in_memory)
+        content = None
+        if name == "latest_runs":  # every gate's results reach it, and few of them change it
+            content = (
+                "rows",
+                *self.connection.sql(f"select run::text from {name} run order by 1").fetchall(),
+            )
+        self._declared[name] = _Declared(state, in_memory, content=content)
 
     def _define(self, name: str, definition: str, in_memory: bool) -> None:
         before = self._declared.pop(name, None)
@@ -103,10 +120,11 @@ class Database:
             self.connection.execute(f"create or replace view {name} as from kept.{name}")
 
 
-def _table_rows(name: str, files: list[str]) -> str:
+def table_rows(name: str, files: list[str], columns: str = "*") -> str:
     """The empty half supplies the columns that older files lack."""
     if not files:
         return empty_definition(name)
     listed = ", ".join(quoted(re.sub(r"[*?]", r"[\g<0>]", file)) for file in files)
     options = "union_by_name = true, hive_partitioning = false"
-    return f"{empty_definition(name)} union all by name select * from read_parquet([{listed}], {options})"
+    stored = f"select {columns} from read_parquet([{listed}], {options})"
+    return f"{empty_definition(name)} union all by name {stored}"

@@ -1,16 +1,16 @@
 """The lake's tables and views as files for other programs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import duckdb
 import polars as pl
 
 from ..errors import LatticeError
-from ..storage.folder import appearing_whole
+from ..storage.outputs import Destination
 from .definitions import catalogue, quoted
 from .descriptions import columns_of
-from .lake import Snapshot, one_line_errors
+from .lake import Lake, Snapshot, one_line_errors
 from .plain_values import csv_lines
 
 _BATCH_ROWS = 2048
@@ -23,23 +23,22 @@ def choose_rows(names: Sequence[str], study: str | None) -> dict[str, str]:
         if name not in known:
             raise LatticeError(f"The lake has no table or view {name!r}: `lattice sql` lists them.")
         if study and "study" not in columns_of(name):
-            raise LatticeError(f"Studies share the rows of {name}: export it without --study.")
+            raise LatticeError(f"Studies share the rows of {name}: export it without --study or --run.")
     if not study:
         return {name: f"from {name}" for name in names or known}
     chosen = [name for name in names or known if "study" in columns_of(name)]
     return {name: f"from {name} where study = {quoted(study)}" for name in chosen}
 
 
-def export_duckdb(root: Path, queries: dict[str, str], path: Path) -> Iterator[Path]:
+def export_duckdb(source: Lake, study: str | None, queries: dict[str, str], to: Destination) -> list[Path]:
     """Views are stored as tables of their rows, so the file needs nothing beside it."""
-    path = path / "lake.duckdb" if path.is_dir() else path
-    if path.exists():
-        raise LatticeError(f"{path} exists already: remove it, or name another file.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path = to.path / "lake.duckdb" if to.path.is_dir() else to.path
+    if (log := path.with_name(f"{path.name}.wal")).exists():
+        raise LatticeError(f"{log} holds changes to {path.name}: close that database, or name another file.")
     meanings = dict(catalogue().select("name", "description").iter_rows())
-    with appearing_whole(path) as partial, Snapshot(root) as lake, one_line_errors():
+    with to.writing([study, *queries], [path]) as files, source.snapshot() as lake, one_line_errors():
         connection = _declare(lake, queries)
-        connection.execute(f"attach {quoted(partial)} as exported (storage_version 'v1.0.0')")
+        connection.execute(f"attach {quoted(files[path])} as exported (storage_version 'v1.0.0')")
         connection.begin()
         for name, query in queries.items():
             statements = [
@@ -54,34 +53,43 @@ def export_duckdb(root: Path, queries: dict[str, str], path: Path) -> Iterator[P
             connection.execute(";".join(statements))
         connection.commit()
         connection.execute("checkpoint exported; detach exported")
-    yield path
+    return [path]
 
 
-def export_parquet(root: Path, queries: dict[str, str], folder: Path) -> Iterator[Path]:
-    for rows, path in _each_file(root, queries, folder, "parquet"):
-        with appearing_whole(path) as partial, one_line_errors():
-            rows.write_parquet(str(partial), compression="zstd")
-        yield path
+def export_parquet(source: Lake, study: str | None, queries: dict[str, str], to: Destination) -> list[Path]:
+    return _write_each(source, study, queries, to, "parquet", _write_parquet)
 
 
-def export_csv(root: Path, queries: dict[str, str], folder: Path) -> Iterator[Path]:
-    for rows, path in _each_file(root, queries, folder, "csv"):
-        # Without the byte order mark, Excel reads a legacy encoding.
-        with appearing_whole(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
-            file.writelines(csv_lines([rows.columns]))
-            for batch in rows.to_arrow_reader(_BATCH_ROWS):
-                file.writelines(csv_lines(pl.DataFrame(batch).iter_rows()))
-        yield path
+def export_csv(source: Lake, study: str | None, queries: dict[str, str], to: Destination) -> list[Path]:
+    return _write_each(source, study, queries, to, "csv", _write_csv)
 
 
-def _each_file(
-    root: Path, queries: dict[str, str], folder: Path, suffix: str
-) -> Iterator[tuple[duckdb.DuckDBPyRelation, Path]]:
-    folder.mkdir(parents=True, exist_ok=True)
-    with Snapshot(root) as lake, one_line_errors():
+def _write_parquet(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
+    rows.write_parquet(str(path), compression="zstd")
+
+
+def _write_csv(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
+    # Without the byte order mark, Excel reads a legacy encoding.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        file.writelines(csv_lines([rows.columns]))
+        for batch in rows.to_arrow_reader(_BATCH_ROWS):
+            file.writelines(csv_lines(pl.DataFrame(batch).iter_rows()))
+
+
+def _write_each(
+    source: Lake,
+    study: str | None,
+    queries: dict[str, str],
+    to: Destination,
+    suffix: str,
+    write: Callable[[duckdb.DuckDBPyRelation, Path], None],
+) -> list[Path]:
+    paths = {to.path / f"{name}.{suffix}": query for name, query in queries.items()}
+    with to.writing(study, paths) as files, source.snapshot() as lake, one_line_errors():
         connection = _declare(lake, queries)
-        for name, query in queries.items():
-            yield connection.sql(query), folder / f"{name}.{suffix}"
+        for path, query in paths.items():
+            write(connection.sql(query), files[path])
+    return list(paths)
 
 
 def _declare(lake: Snapshot, queries: dict[str, str]) -> duckdb.DuckDBPyConnection:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from threading import current_thread, main_thread
 from typing import Any, Self
@@ -17,37 +18,51 @@ import pyarrow as pa
 
 from ..errors import LatticeError
 from ..storage.catalogue import TABLES
-from ..storage.folder import check_lake
+from ..storage.folder import check_lake, log_state
 from ..storage.location import lake_path
+from ..storage.versions import is_verified
 from ..study.subsets import duckdb_message
+from .completeness import refuse_incomplete
 from .database import Database
 from .definitions import DESCRIPTIONS, view_definitions
 from .descriptions import descriptions
 
 _LISTS_CATALOGUE = re.compile(r"\b(show|describe|pragma|duckdb_\w+|information_schema|pg_\w+|sqlite_\w+)\b")
 _POLL_SECONDS = 0.1
+_STUDIES = "select study from runs group by study order by max(started_at) desc"
 # The last snapshot's database, for the next one on that lake. Only one snapshot holds it at a time.
 _idle: deque[Database] = deque(maxlen=1)
 
 
 class Lake:
-    """A lake on disk. Every query sees the latest commits, and never waits for a run."""
+    """A lake on disk. Every query sees the latest commits, and never waits for a run.
 
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+    The views show each study's latest finished run. `run`, an id or its start, shows that one for its study.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, run: str | None = None) -> None:
         self.path = lake_path(path)
         check_lake(self.path)
+        self.run = None if run is None else _find_run(self.path, run)
 
     def sql(self, query: str, parameters: Mapping[str, Any] | None = None) -> pl.DataFrame:
         """Run DuckDB SQL. `parameters` fill placeholders written `$name`."""
-        with Snapshot(self.path) as snapshot:
+        if not is_verified(self.path) and reads_a_view(query):
+            _count_rows(self.path, self.run, tuple(log_state(self.path, name) for name in TABLES))
+        with self.snapshot() as snapshot:
             return snapshot.sql(query, parameters)
+
+    def snapshot(self) -> "Snapshot":
+        return Snapshot(self.path, self.run)
 
 
 class Snapshot:
     """Sees each table as it was when one of its queries first needed it."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, run: str | None = None) -> None:
+        self.root, self.run = root, run
         self._database = _take_database(root.absolute())
+        self._database.choose_run(run)
         self._current: set[str] = set()
         self._is_reusable = True
 
@@ -101,12 +116,34 @@ class Snapshot:
 
 def choose_study(lake: Lake | Snapshot, name: str | None) -> str:
     """That study, or with no name the one that ran last."""
-    studies = lake.sql("select study from latest_runs order by started_at desc")["study"].to_list()
+    studies = lake.sql(_STUDIES)["study"].to_list()
     if not studies:
         raise LatticeError("The lake has no runs: run a study first.")
     if name and name not in studies:
         raise LatticeError(f"The lake has no study {name!r}; it has {', '.join(sorted(studies))}.")
     return name or studies[0]
+
+
+def _find_run(root: Path, given: str) -> str:
+    with Snapshot(root) as lake:
+        found = [run for run in set(lake.sql("select run_id from runs")["run_id"]) if run.startswith(given)]
+    if given in found:
+        return given
+    if len(found) != 1 or not given:
+        cause = f"several runs whose id starts with {given!r}" if found else f"no run {given!r}"
+        raise LatticeError(f"The lake has {cause}: `lattice runs` lists them.")
+    return found[0]
+
+
+@lru_cache(8)
+def _count_rows(root: Path, run: str | None, _commits: tuple[object, ...]) -> None:
+    """Once for each state of the lake."""
+    with Snapshot(root, run) as lake:
+        refuse_incomplete(lake)
+
+
+def reads_a_view(query: str) -> bool:
+    return any(name in view_definitions() for name in _names_in(query))
 
 
 def named_in(statements: Sequence[duckdb.Statement], parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,7 +10,7 @@ from safetensors.torch import load_file, save
 
 from ..analysis import FittedMap, fit_map
 from ..errors import LatticeError
-from ..storage.folder import write_whole
+from ..storage.outputs import Destination, safe_name
 from ..study.conditions import CellId
 from ..study.fit_settings import FitOptions
 from .lake import Lake
@@ -20,9 +19,10 @@ from .vectors import Vectors
 _CELLS = """select distinct model, condition, seed, layer, arm, target_slot
     from cell_digest join (select study, settings_id, variant from fit_settings) using (study, settings_id)
     where study = $study and variant = 'main' and status <> 'too_few_rows' order by layer, model, condition"""
+_NAME = "{model}.{condition}.seed{seed}.layer{layer}.{arm}.{target_slot}.{study}.safetensors"
 
 
-def export_maps(lake: Lake, study: str, folder: Path) -> Iterator[Path]:
+def export_maps(lake: Lake, study: str, to: Destination) -> list[Path]:
     """Write ridge(arm -> target slot) of every fitted cell, on all of its rows, under the main settings."""
     cells = lake.sql(_CELLS, {"study": study})
     if cells.is_empty():
@@ -31,17 +31,19 @@ def export_maps(lake: Lake, study: str, folder: Path) -> Iterator[Path]:
         lake.sql("select resolved_study from latest_runs where study = $study", {"study": study}).item()
     )["fit"]
     settings = FitOptions(**{name: fit[name] for name in ("lambdas", "min_rows", "seed")}).for_analysis()
-    vectors = Vectors(lake.path, study, "cpu")
-    for row in cells.iter_rows(named=True):
-        cell = vectors.cell(
-            CellId(row["model"], row["condition"], row["seed"]), row["layer"], row["arm"], row["target_slot"]
-        )
-        tensors = fit_map(cell, settings, workspace=vectors.workspace).to_tensors()
-        name = "{model}.{condition}.seed{seed}.layer{layer}.{arm}.{target_slot}.safetensors".format(**row)
-        path = folder / quote(name, safe="")
-        folder.mkdir(parents=True, exist_ok=True)
-        write_whole(path, save(tensors, {key: str(value) for key, value in (row | {"study": study}).items()}))
-        yield path
+    vectors = Vectors(lake.path, study, "cpu", lake.run)
+    rows = {
+        to.path / quote(_NAME.format(**row, study=safe_name(study)), safe=""): row
+        for row in cells.iter_rows(named=True)
+    }
+    with to.writing(study, rows) as files:
+        for path, row in rows.items():
+            place = CellId(row["model"], row["condition"], row["seed"])
+            cell = vectors.cell(place, row["layer"], row["arm"], row["target_slot"])
+            tensors = fit_map(cell, settings, workspace=vectors.workspace).to_tensors()
+            labels = {key: str(value) for key, value in (row | {"study": study}).items()}
+            files[path].write_bytes(save(tensors, labels))
+    return list(rows)
 
 
 def load_map(path: str | os.PathLike[str]) -> FittedMap:

@@ -21,7 +21,7 @@ _BATCH_ROWS = 8192
 _COMMIT_BYTES = 2**28
 _PLANNED_ROW = "key in (select key from planned_rows where plan_id = $plan_id)"
 _SCOPES = {
-    "quality_results": "run_id = $run_id",
+    "quality_results": "run_id in (select run_id from runs where plan_id = $plan_id and study = $study)",
     "conversations": "sample_key = $sample_key",
     "corpus_counts": "sample_key = $sample_key",
     "renders": _PLANNED_ROW,
@@ -35,10 +35,10 @@ _MUST_AGREE = {"completions": "text", "judgements": "score", "planned_rows": "ke
 
 
 def export_tables(root: Path, run: Mapping[str, Any], folder: Path, *, with_text: bool) -> dict[str, Path]:
-    """Write the rows of a study's latest `run`, and return the files by their name in a repository."""
+    """Write the rows of `run`, a row of `latest_runs`, and return the files by their name in a repository."""
     (folder / "tables").mkdir()
     files = {}
-    with Snapshot(root) as lake:
+    with Snapshot(root, run["run_id"]) as lake:
         scopes = {name: scope for name, table in TABLES.items() if (scope := _scope(table))}
         counts = {
             name: lake.sql(f"select count(*) from {name} where {scopes[name]}", run).item() for name in scopes

@@ -37,7 +37,7 @@ def test_a_query_comes_from_a_file_or_standard_input(lattice, lake, tmp_path, mo
     file.write_text(QUERY, "utf-8-sig")
     for arguments in ([QUERY], [file], ["--file", file], ["-"], []):
         monkeypatch.setattr(sys, "stdin", io.StringIO(QUERY))
-        assert json.loads(lattice("sql", *arguments, "--format", "json")[1]) == [{"n": 3}]
+        assert json.loads(lattice("sql", *arguments, "--format", "json")[1]) == [{"n": 4}]
 
 
 @pytest.mark.parametrize("is_closed", [True, False])

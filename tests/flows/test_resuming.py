@@ -1,12 +1,15 @@
 """What a second run, and a changed setting, compute."""
 
 import shutil
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 
 from speaker_lattice import Lake
 from speaker_lattice.flows import preflight
+from speaker_lattice.storage.folder import live_files
+from support.lakes import assert_same_lake
 
 FACTS = (
     "conversations",
@@ -40,7 +43,7 @@ def rerun(finished, tmp_path, lattice):
         assert status == 0, err
         return grown(before, root), out
 
-    run.root = root
+    run.root, run.lattice = root, lattice
     return run
 
 
@@ -66,14 +69,29 @@ def test_a_ladder_setting_refits_the_ladder_alone(rerun):
     assert Lake(rerun.root).sql("select distinct settings_id from pair_digest").item() != old
 
 
+def test_a_rerun_computes_only_the_rows_that_a_damaged_lake_has_lost(rerun, finished):
+    max(rerun.root.glob("judgements/_delta_log/*.json")).unlink()
+    for table in ("completions", "conversation_errors", "conversations", "runs"):
+        Path(live_files(rerun.root, table)[0]).unlink()
+    status, _, err = rerun.lattice("run", finished[0], "--lake", rerun.root)
+    assert status == 0, err
+    assert_same_lake(rerun.root, finished[1])
+    assert "verdicts" not in err and "Rebuilt judgements" in err
+
+
 def test_a_new_layer_captures_and_fits_that_layer_alone(rerun):
     vectors = counts(rerun.root)["activation_index"]
     new, _ = rerun("--set", "capture.layers=[1, 2]")
     assert new == {"activation_index": vectors, "cell_fits": 4, "ladder_fits": 4}
 
 
-def test_a_new_temperature_regenerates_but_keeps_the_sample(rerun, forecast):
-    new, _ = rerun("--set", "generation.temperature=1.5", "--through", "generate")
+def test_a_new_temperature_regenerates_but_keeps_the_sample_and_the_finished_results(rerun, forecast):
+    report = rerun.root / "reports/tiny/report.html"
+    before = report.read_bytes(), Lake(rerun.root).sql("from pair_digest order by all").rows()
+    new, out = rerun("--set", "generation.temperature=1.5", "--through", "generate")
+    assert (report.read_bytes(), Lake(rerun.root).sql("from pair_digest order by all").rows()) == before
+    trial = Lake(rerun.root).sql("select run_id from runs where state = 'stopped'").item()
+    assert f"--run {trial}" in out and "tiny: stopped" in out
     assert new["completions"] == 48
     assert "conversations" not in new
     forecast.assert_called_once()

@@ -4,14 +4,22 @@ import io
 import json
 
 import pyarrow.parquet as pq
+import torch
 from deltalake import DeltaTable
 from polars.testing import assert_frame_equal
+from safetensors.torch import load
 
 from speaker_lattice import Lake
+from speaker_lattice.sql.history import newest_run
 from speaker_lattice.sql.lake import Snapshot
 from speaker_lattice.storage.plan_tables import QUALITY_RESULTS, RUNS
+from speaker_lattice.storage.shards import read_vectors, write_shard
+from speaker_lattice.storage.text_tables import ACTIVATION_INDEX
 from speaker_lattice.storage.writer import open_writer
+from support.faults import changed, rewrite
 from support.hub_mock import head
+from support.reports import append
+from support.seeded import seed_lake
 
 REPO = "lab/tiny"
 NUMBERS = (
@@ -24,8 +32,8 @@ OPENINGS = "from renders anti join planned_rows using (key)"
 TURNS = "select cell, conversation_id, u1, a1, u2, turn, status, reason from turns"
 
 
-def assert_same(one, other, queries):
-    with Snapshot(one) as first, Snapshot(other) as second:
+def assert_same(one, other, queries, run=None):
+    with Snapshot(one) as first, Snapshot(other, run) as second:
         for query in queries:
             expected = first.sql(f"{query} order by all")
             assert len(expected), query
@@ -108,11 +116,15 @@ def test_a_textless_pull_gives_the_same_numbers_and_spoils_no_run(
 
     before = counts(target)
     succeed("run", target, original[0], "--through", "capture")
-    assert_same(source, target, [TURNS, "from captured_vectors"])
+    trial = newest_run(Lake(target), "tiny")
+    assert_same(source, target, [TURNS, "from captured_vectors"], trial)
     after = counts(target)
     assert after["completions"] == 2 * before["completions"]
     assert after["activation_index"] == before["activation_index"]
-    assert "later run" in succeed("pull", target, REPO)
+    with open_writer(target) as writer:
+        row = Lake(target, trial).sql("from latest_runs").drop("run_finished").row(0, named=True)
+        writer.replace_run(RUNS, trial, RUNS.from_rows([row | {"state": "finished", "versions": None}]))
+    assert "--run textless-" in succeed("pull", target, REPO)
 
 
 def test_a_pull_with_text_is_the_study_itself_at_the_revision_asked_for(source, target, hub, succeed):
@@ -152,9 +164,37 @@ def test_shared_rows_and_shards_move_once(source, hub, succeed):
     assert damaged.read_bytes() == head(hub.datasets[REPO])[f"activations/{damaged.name}"]
 
 
+def test_a_shard_goes_without_the_rows_and_slots_of_other_studies(tmp_path, target, hub, succeed):
+    root, cell = (
+        seed_lake(tmp_path / "lake", []).path,
+        {"plan_id": "p", "model": "m", "condition": "a_b", "seed": 1},
+    )
+    rewrite(root, changed("runs", "'key' as study_key"))
+    append(
+        root,
+        planned_cells=[cell | {"layers": [1], "slots": ["context"]}],
+        planned_rows=[cell | {"stage": "capture", "conversation_id": id, "key": id} for id in "bd"],
+    )
+    vectors = torch.arange(8.0).reshape(4, 2).bfloat16()
+    with open_writer(root) as writer:
+        writer.append(
+            ACTIVATION_INDEX, write_shard(root, list("adcb"), 1, {"context": vectors, "prefix": -vectors})
+        )
+    succeed("push", root, REPO)
+    files = head(hub.datasets[REPO])
+    [sent] = [load(content) for name, content in files.items() if name.endswith(".safetensors")]
+    assert {slot: values.tolist() for slot, values in sent.items()} == {"context": [[2, 3], [6, 7]]}
+    succeed("push", root, REPO)
+    assert head(hub.datasets[REPO]) == files
+
+    succeed("pull", target, REPO)
+    places = Lake(target).sql("from captured_vectors order by conversation_id")
+    assert torch.equal(read_vectors(target, "context", places), vectors[[3, 1]])
+
+
 def test_only_the_named_study_goes_and_it_takes_no_others_name(source, target, hub, succeed, refuse):
     run = Lake(source).sql("from runs").row(0, named=True)
-    other = run | {"run_id": "r", "plan_id": "p", "study_key": "k", "sample_key": "s"}
+    other = run | {"run_id": "r", "plan_id": "p", "study_key": "k", "sample_key": "s", "versions": None}
     for root, name in ((source, "other"), (target, "tiny")):
         with open_writer(root) as writer:
             writer.append(RUNS, RUNS.from_rows([other | {"study": name}]))

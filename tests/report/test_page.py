@@ -112,15 +112,25 @@ def test_the_command_exports_the_chosen_reading_in_three_formats(ladder_only, la
     assert ">0.37<" in headline and ">study seeded, layer 2, target turn_end<" in headline
 
 
-def test_an_export_removes_earlier_figures_and_nothing_else(ladder_only, tmp_path, monkeypatch):
+def test_an_export_replaces_and_removes_only_its_own_files(ladder_only, lattice, tmp_path, monkeypatch):
     monkeypatch.setattr("speaker_lattice.report.vega.render", lambda *_: b"new")
-    (tmp_path / "figures").mkdir()
-    for name in ("headline.pdf", "bridges.svg", "mine.svg"):
-        (tmp_path / "figures" / name).write_bytes(b"old")
-    write_report(ladder_only, "seeded", tmp_path, formats=["svg"])
-    assert [path.name for path in (tmp_path / "figures").iterdir() if path.read_bytes() == b"old"] == [
-        "mine.svg"
-    ]
+    report, figures = ("report", "--lake", ladder_only, "--out", tmp_path, "--figures"), tmp_path / "figures"
+    figures.mkdir()
+    for name in ("headline.svg", "bridges.svg", "mine.svg"):
+        (figures / name).write_bytes(b"mine")
+    assert "headline.svg exists already" in lattice(*report, "svg")[2]
+    assert len(list(tmp_path.rglob("*"))) == 4
+
+    assert lattice(*report, "pdf")[0] == 0
+    (figures / "headline.pdf").write_bytes(b"mine")
+    assert lattice(*report, "png")[0] == 0
+    kept = {path.name: path.read_bytes() for path in figures.iterdir() if path.suffix != ".png"}
+    assert kept == dict.fromkeys(["headline.svg", "headline.pdf", "bridges.svg", "mine.svg"], b"mine")
+
+    (tmp_path / "report.html").write_bytes(b"mine")
+    assert "report.html exists already" in lattice(*report, "png")[2]
+    assert lattice(*report, "svg", "--overwrite")[0] == 0
+    assert [(figures / name).read_bytes() for name in ("headline.svg", "bridges.svg")] == [b"new", b"mine"]
 
 
 def test_a_value_beyond_the_axis_is_a_triangle(whole_page):

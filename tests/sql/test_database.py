@@ -136,14 +136,15 @@ def test_an_empty_table_has_its_schemas_types():
 
 
 def test_stored_screens_give_what_the_texts_give_and_spare_reading_them(released, tmp_path):
-    lake = Lake(shutil.copytree(released / "lake", tmp_path / "lake"))
+    lake = Lake(shutil.copytree(released / "lake", tmp_path / "lake", ignore=lambda *_: ["arm_screens"]))
     from_texts = lake.sql("from pair_digest order by all")
     assert from_texts["position_verified"].unique().sort().to_list() == [False, True]
     screens = TABLES["arm_screens"]
-    for study in ("local", "imported"):
+    for study in ("local", "turns", "imported"):
         with open_writer(lake.path) as writer:
             rows = lake.sql("from computed_screens where study = $study", {"study": study})
             writer.append(screens, screens.from_rows(rows.drop("study").to_dicts()))
         assert_frame_equal(lake.sql("from pair_digest order by all"), from_texts)
     shutil.rmtree(lake.path / "renders")
-    assert_frame_equal(lake.sql("from pair_digest order by all"), from_texts)
+    with lake.snapshot() as snapshot:
+        assert_frame_equal(snapshot.sql("from pair_digest order by all"), from_texts)

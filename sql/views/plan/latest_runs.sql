@@ -1,7 +1,23 @@
--- One row per study: its latest run. Every other view shows this run alone.
+-- One row per study: its latest finished run, or its latest run if none has finished, or the run that `--run`
+-- names. Every other view shows this run alone.
+with blocked_plans as (
+    select plan_id
+    from quality_results
+    inner join runs using (run_id)
+    qualify row_number() over (partition by plan_id, expectation order by checked_at desc) = 1
+        and blocking and not passed
+)
+
 select
-    *,
+    runs.*,
     -- Running a finished plan again, even in part, leaves its results whole.
-    state <> 'failed' and bool_or(state = 'finished') over (partition by plan_id) as run_finished
+    state <> 'failed' and bool_or(state = 'finished') over (partition by plan_id)
+        and not exists (from blocked_plans where blocked_plans.plan_id = runs.plan_id) as run_finished
 from runs
-qualify row_number() over (partition by study order by started_at desc) = 1
+qualify row_number() over (
+    partition by study
+    order by
+        run_id is not distinct from getvariable('chosen_run') desc,
+        coalesce(state in ('finished', 'damaged'), false) desc,
+        started_at desc
+) = 1

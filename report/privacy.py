@@ -1,0 +1,57 @@
+"""What a report leaves out, since people share it: corpus text, generated text and local paths."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, Self
+
+from ..expectations.gates import GATES
+from ..expectations.lake_checks import UNIQUE_KEYS
+from ..sql.lake import Snapshot
+from ..sql.withholding import withheld_parts
+
+_QUOTING = {check.name: check for checks in GATES.values() for check in checks if check.quotes_text}
+_WHERE = "`lattice status` has the details."
+_PATH = re.compile(r"""(^|[\s('"=])(/|~/|\.\.?/|[A-Za-z]:\\)\S.*[/\\]""", re.DOTALL)
+_RUN = "select resolved_study, sample_key from latest_runs where study = $study"
+
+
+@dataclass(frozen=True)
+class Privacy:
+    with_text: bool  # nothing is left out
+    may_quote: bool  # the study's own conversations and turns
+    subset_names: dict[str, str]  # a placeholder for each name that may quote a turn
+
+    @classmethod
+    def of(cls, lake: Snapshot, study: str, with_text: bool) -> Self:
+        resolved, sample = lake.sql(_RUN, {"study": study}).row(0)
+        files = json.loads(resolved or "{}").get("corpus", {}).get("files", [])
+        is_bundled = bool(sample and files) and all(str(file).startswith("bundled:") for file in files)
+        may_quote = with_text or is_bundled
+        return cls(with_text, may_quote, {} if may_quote else dict(withheld_parts(lake, study).rows()))
+
+    def check(self, row: dict[str, Any]) -> dict[str, Any]:
+        """A row of `quality_results`, as the page may show it."""
+        if self.with_text or row["passed"]:
+            return row
+        name, message = row["expectation"], row["message"] or ""
+        if name in _QUOTING and not self.may_quote:
+            message = f"Not met: {_QUOTING[name].expects} {_WHERE}"
+        elif name == UNIQUE_KEYS.name:  # the key may be of any study, and hold a subset's name
+            message = re.sub(r", such as \(.*\)\.", ".", message, flags=re.DOTALL)
+        # A user's rule can read every study in the lake.
+        has_examples = self.may_quote and not name.startswith("rule:")
+        return row | {
+            "message": _PATH.sub(r"\1", message),
+            "examples": row["examples"] if has_examples else None,
+        }
+
+    def error(self, text: str | None, instead: str = _WHERE) -> str | None:
+        """Any library may have written it, about any file or row."""
+        return text if self.with_text or not text else instead
+
+    def model(self, name: str | None, hub_pins: str | None) -> str | None:
+        """A name on the Hub, or a local folder's last part."""
+        on_hub = any(pinned.rpartition("@")[0] == name for pinned in json.loads(hub_pins or "{}"))
+        return name if self.with_text or on_hub or not name else PurePath(name).name
