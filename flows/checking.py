@@ -16,9 +16,12 @@ from ..expectations.validation import Outcome, Validation, examine, validate
 from ..sql.completeness import require_sound_tables
 from ..sql.lake import Lake, Snapshot
 from ..sql.withholding import TEXTLESS_RUN
-from ..storage.folder import check_writable
+from ..storage.folder import REPORTS, check_writable
+from ..storage.outputs import safe_name
 from ..storage.plan_tables import QUALITY_RESULTS
 from ..storage.writer import Writer
+from .progress import say
+from .reporting import report_on
 from .run import Run
 
 _STANDING = """select expectation, blocking, failures, message, examples from warnings
@@ -57,7 +60,19 @@ def check_lake_quality(root: Path, rule_files: Sequence[str] = ()) -> LakeCheck:
         validation = examine(root, run["study"], "check", checks)
         store_outcomes(root, run["run_id"], zip(gates, validation.outcomes, strict=True), checked_at)
         validations.append(replace(validation, outcomes=validation.outcomes + _standing(lake, validation)))
+    for validation in validations:
+        if blocking_failures(validation.outcomes):
+            _withdraw_answer(root, validation.study)
     return LakeCheck(validations, write_data_docs(root, validations, started))
+
+
+def _withdraw_answer(root: Path, study: str) -> None:
+    """The study's report would otherwise go on giving it."""
+    if (root / REPORTS / safe_name(study) / "report.html").exists():
+        try:
+            report_on(root, study)
+        except Exception as error:  # the check's own failure is the one to raise
+            say(f"The report of {study} is out of date, and could not be written again: {error}")
 
 
 def recheck_shown_run(run: Run, gate: str, checks: Sequence[Check]) -> None:

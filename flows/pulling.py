@@ -18,7 +18,7 @@ from ..storage.plan_tables import RUNS
 from ..storage.repository import Repository
 from ..storage.writer import open_writer
 from .progress import progress, say
-from .repairing import mark_damaged_runs, recover_tables
+from .repairing import recheck_damaged_runs, recover_tables
 from .scratch import scratch_folder
 from .transfer import Transfer
 
@@ -69,11 +69,9 @@ def pull_study(root: Path, name: str, revision: str | None) -> Transfer:
                 writer.append(table, _named(rows, label) if table is RUNS else rows)
         transfer = Transfer("pull", name, head.commit, label, manifest.with_text)
         transfer.record(writer)
-        lake = Lake(root)
-        for plan_id in lake.sql("select distinct plan_id from runs where state = 'damaged'")["plan_id"]:
-            mark_damaged_runs(writer, plan_id)
+        recheck_damaged_runs(writer)
         pulled = pq.read_table(tables[RUNS.name])["run_id"].to_pylist()
-        for run in lake.sql(_HIDDEN, {"study": label, "pulled": pulled})["run_id"]:
+        for run in Lake(root).sql(_HIDDEN, {"study": label, "pulled": pulled})["run_id"]:
             say(f"The views go on showing this lake's own run of {label}; --run {run} shows the pulled one.")
     return transfer
 

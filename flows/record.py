@@ -21,7 +21,7 @@ from ..storage.writer import Writer, open_writer
 from ..study.study import Study
 from .ledger import CapReached
 from .progress import say
-from .repairing import mark_damaged_runs
+from .repairing import recheck_damaged_runs
 from .run import Run
 
 _LIBRARIES = (
@@ -98,9 +98,8 @@ def open_run(root: Path, study: Study, device: str, inputs: Inputs, *, whole: bo
             spent = "select coalesce(sum(cost_usd), 0) from api_replies where run_id = $id"
             row["cost_usd"] = Lake(root).sql(spent, {"id": run.id}).item()
             writer.replace_run(RUNS, run.id, RUNS.from_rows([row]))
-        damaged = "from runs where plan_id = $plan_id and state = 'damaged'"
-        if whole and len(run.sql(damaged, plan_id=plan_id)):
-            mark_damaged_runs(writer, plan_id)
+        if whole:
+            recheck_damaged_runs(writer)
         for problem in compact_lake(writer):
             say(f"  {problem}")
 

@@ -15,7 +15,7 @@ from ..storage.versions import is_verified, set_verified
 from ..storage.writer import Writer, open_writer
 from .progress import say
 
-_ENDED = "from runs where state in ('finished', 'damaged') and versions is not null order by started_at"
+_ENDED = "from runs where list_contains($states, state) and versions is not null order by started_at"
 _SHORT_SAMPLES = """select sample_key from corpus_counts where status = 'kept' group by sample_key
     having sum(row_count) > (
         select count(*) from conversations as held
@@ -72,10 +72,15 @@ def recover_tables(writer: Writer, *, accept_loss: bool = False) -> None:
     set_verified(root, True)
 
 
-def mark_damaged_runs(writer: Writer, plan_id: str | None = None) -> None:
+def recheck_damaged_runs(writer: Writer) -> None:
+    """After a run or a pull, which may have restored their rows."""
+    _settle_states(writer, ["damaged"])
+
+
+def _settle_states(writer: Writer, states: list[str]) -> None:
     """A finished run that lacks rows becomes damaged, and a damaged one that has them all, finished."""
     with Snapshot(writer.root) as lake:
-        runs = [run for run in lake.sql(_ENDED).to_dicts() if plan_id in (None, run["plan_id"])]
+        runs = lake.sql(_ENDED, {"states": states}).to_dicts()
     missing: dict[str, str | None] = {}
     for run in runs:
         if run["plan_id"] not in missing:
@@ -88,7 +93,7 @@ def mark_damaged_runs(writer: Writer, plan_id: str | None = None) -> None:
 
 
 def _prepare_reruns(writer: Writer) -> None:
-    mark_damaged_runs(writer)
+    _settle_states(writer, ["finished", "damaged"])
     # A run takes these rows to say that others are there.
     for details, tables in DETAILS.items():
         for fits in tables:

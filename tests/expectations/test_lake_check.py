@@ -178,12 +178,12 @@ def test_a_failed_rule_stands_for_the_command_and_the_report_until_it_is_retired
     monkeypatch.setattr("speaker_lattice.expectations.applicable.gate_checks", lambda *_, **__: [])
     rule, advice = tmp_path / "bad.sql", "a file bad.sql that holds `select 1 where false`"
     rule.write_text("select 1", "utf-8")
+    assert lattice("report", "--lake", root)[0] == 0
     assert lattice("check", "--lake", root, "--rules", rule)[0] == 1
 
     status, out, err = lattice("check", "--lake", root)
     assert status == 1 and "seeded fails rule:bad" in err
     assert "Blocking failure [rule:bad] From an earlier check" in out and advice in out
-    assert lattice("report", "--lake", root)[0] == 0
     pages = [*(root / "data_docs").glob("*.html"), root / "reports" / "seeded" / "report.html"]
     assert [advice in Page(path).text for path in pages] == [True] * 3
 

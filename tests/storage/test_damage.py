@@ -9,7 +9,7 @@ from deltalake import DeltaTable
 
 from speaker_lattice import Lake
 from speaker_lattice.errors import LatticeError
-from speaker_lattice.flows.repairing import repair_if_damaged
+from speaker_lattice.flows.repairing import recheck_damaged_runs, repair_if_damaged
 from speaker_lattice.sql.completeness import missing_rows
 from speaker_lattice.storage.catalogue import TABLES
 from speaker_lattice.storage.folder import live_files
@@ -123,6 +123,17 @@ def test_counting_finds_a_loss_that_left_no_trace(old_lake, table):
     shutil.rmtree(old_lake / table)
     with Lake(old_lake).snapshot() as lake:
         assert missing_rows(lake, "local")
+
+
+def test_a_damaged_run_is_finished_again_once_its_rows_are_back(old_lake):
+    rows, damaged = Lake(old_lake).sql("from sweep_fits").to_dicts(), "from runs where state = 'damaged'"
+    shutil.rmtree(old_lake / "sweep_fits")
+    repair_if_damaged(old_lake)
+    assert Lake(old_lake).sql(damaged)["study"].to_list() == ["imported"]
+    append(old_lake, sweep_fits=rows)
+    with open_writer(old_lake) as writer:
+        recheck_damaged_runs(writer)
+    assert Lake(old_lake).sql(damaged).is_empty()
 
 
 def test_a_plan_that_was_built_on_lost_turns_is_made_again(old_lake):
