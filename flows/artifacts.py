@@ -52,9 +52,9 @@ _TABLES = {
 }
 
 
-def publish_results(root: Path, study: str) -> None:
+def publish_results(root: Path, study: str, run: str | None = None) -> None:
     """Attach the tables that have rows to the current flow run."""
-    with Snapshot(root) as lake:
+    with Snapshot(root, run) as lake:
         stand_ins = dict(withheld_parts(lake, study).rows())
         for name, (query, description) in _TABLES.items():
             rows = lake.sql(query, {"study": study, "quoting": _QUOTING})

@@ -38,12 +38,15 @@ def run(
         lake: The lake's folder. By default $LATTICE_LAKE, or ./lake.
     """
     with _deployed(lake) as root:
+        from ..sql.history import newest_run
+        from ..sql.lake import Lake
         from ..study.files import load_study
         from .study import run_study
 
         loaded = load_study(study, corpus=corpus or (), size=size, overrides=overrides or ())
         loaded.check_runnable()
-        _report(root, run_study(loaded, root, through))
+        label = run_study(loaded, root, through)
+        _report(root, label, newest_run(Lake(root), label))
 
 
 @flow(name="refit")
@@ -129,9 +132,9 @@ def _deployed(lake: str | None) -> Iterator[Path]:
         IN_DEPLOYMENT.reset(token)
 
 
-def _report(root: Path, study: str) -> None:
+def _report(root: Path, study: str, run_id: str | None = None) -> None:
     from .artifacts import shown_in_prefect
     from .progress import say
 
     with shown_in_prefect():
-        say(f"Report: {report_on(root, study)}")
+        say(f"Report: {report_on(root, study, run_id)}")

@@ -34,7 +34,7 @@ class _Fits:
 
     def __init__(self, run: Run, units: dict[str, Unit]) -> None:
         self._run, self._units = run, units
-        self._vectors = Vectors(run.root, run.label, run.device)
+        self._vectors = Vectors(run.root, run.label, run.device, run.id)
         self._failures: dict[str, Exception] = {}
 
     def fit_cells(self) -> None:

@@ -17,6 +17,7 @@ from .conduct import open_reported_run, run_as_flow
 from .fitting import fit_stages
 from .progress import say
 from .record import Inputs
+from .repairing import repair_if_damaged
 from .stages import run_stage
 from .unit_plan import record_groups
 
@@ -34,6 +35,7 @@ def fit_folder(folder: Path, overrides: Sequence[str], root: Path) -> str:
     layer = study.fitted_layers[0] if study.fitted_layers else UNSTATED_LAYER
     inputs = Inputs(str(folder), {str(cell): file.checksum for cell, file in cells.items()})
 
+    repair_if_damaged(root)
     with open_reported_run(root, study, study_device(study), inputs) as run:
 
         def all_stages() -> None:

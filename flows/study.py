@@ -13,6 +13,7 @@ from .pins import resolve_study
 from .preflight import check_before_spending, check_new_services
 from .progress import say
 from .rendering import read_corpus, render_prompts, render_turns
+from .repairing import repair_if_damaged
 from .run import Run
 from .stages import run_stage
 from .turns import generate_turns, judge_turns
@@ -20,6 +21,7 @@ from .turns import generate_turns, judge_turns
 
 def run_study(study: Study, root: Path, through: str = "fit") -> str:
     """Takes a study that passed `check_runnable`, and returns its name in the lake."""
+    repair_if_damaged(root)
     lineup, sources, hub_pins = resolve_study(study, root)
     inputs, sample_key = pin_inputs(lineup, sources, hub_pins)
 

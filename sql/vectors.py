@@ -15,8 +15,8 @@ _CELLS_KEPT = 168
 
 
 class Vectors:
-    def __init__(self, root: Path, study: str, device: str) -> None:
-        self.root, self._study, self._device = root, study, device
+    def __init__(self, root: Path, study: str, device: str, run: str | None = None) -> None:
+        self.root, self._study, self._device, self._run = root, study, device, run
         self._checked: set[str] = set()
         self._index = lru_cache(1)(self._read_index)
         self.cell = lru_cache(_CELLS_KEPT)(self._read_cell)
@@ -34,7 +34,7 @@ class Vectors:
     def _read_index(self, layer: int) -> dict[tuple, pl.DataFrame]:
         query = """select model, condition, seed, slot, conversation_id, shard, row from captured_vectors
             where study = $study and layer = $layer order by conversation_id"""
-        rows = Lake(self.root).sql(query, {"study": self._study, "layer": layer})
+        rows = Lake(self.root, self._run).sql(query, {"study": self._study, "layer": layer})
         return rows.partition_by("model", "condition", "seed", "slot", as_dict=True)
 
     def _read_cell(self, cell: CellId, layer: int, arm: str, target_slot: str) -> Cell:

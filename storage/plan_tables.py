@@ -21,7 +21,7 @@ RUNS = Table(
         column("study", TEXT, "The study's name, with a suffix if another corpus or size took it first."),
         column("study_key", TEXT, "Hash of the study's name, corpus and size."),
         column("sample_key", TEXT, "The sample in `conversations`; NULL for imported activations."),
-        column("state", TEXT, "running, finished, stopped (by --through), failed or interrupted."),
+        column("state", TEXT, "running, finished, stopped (by --through), failed, interrupted or damaged."),
         column("error", TEXT, "Why the run failed."),
         column("started_at", TIME, "When it started."),
         column("ended_at", TIME, "When it ended; NULL while running, or after a kill."),

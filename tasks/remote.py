@@ -72,7 +72,7 @@ class LineupToBuild:
 class VectorsToBuild:
     def build(self, assignment: Assignment) -> Vectors:
         unload_model()
-        return Vectors(assignment.root, assignment.study, assignment.device)
+        return Vectors(assignment.root, assignment.study, assignment.device, assignment.run_id)
 
 
 class Call:

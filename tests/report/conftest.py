@@ -74,4 +74,4 @@ def everything(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def whole_page(everything):
-    return Page(write_report(everything, ATTACK))
+    return Page(write_report(everything, ATTACK, with_text=True))

@@ -200,7 +200,8 @@ def test_a_failed_run_gives_no_answer_and_says_how_far_it_got(tmp_path):
     early = {"run_id": "early", "plan_id": "nothing planned", "study": "early"}
     append(tmp_path, runs=[run | {"run_id": "late", "plan_id": "p", "study": "seeded"}, run | early])
 
-    late, early = report(tmp_path), report(tmp_path, "early")
+    late = Page(write_report(tmp_path, "seeded", run="late", with_text=True))
+    early = report(tmp_path, "early")
     assert late.verdicts == early.verdicts == [CANNOT_SAY]
     assert "unfinished: failed Out of memory. Done so far: cell fits 2 of 2; ladder fits 1 of 1." in late.text
     assert "ladder" in late.sections
