@@ -15,6 +15,7 @@ from prefect.artifacts import create_progress_artifact, create_table_artifact, u
 from ..expectations.gates import GATES
 from ..hashing import digest
 from ..report.outline import read_outline
+from ..report.privacy import Privacy
 from ..report.same_map import HOW_TO_READ, QUERY, same_map
 from ..report.source import Source
 from ..sql.lake import Snapshot
@@ -64,7 +65,7 @@ def publish_results(root: Path, study: str, run: str | None = None) -> None:
                     {column: _masked(value, stand_ins) for column, value in row.items()} for row in rounded
                 ]
                 create_table_artifact(shown, key=artifact_key(name, study), description=description)
-        _publish_answer(Source(lake, study))
+        _publish_answer(Source(lake, study, Privacy.of(lake, study, with_text=False)))
 
 
 def _publish_answer(source: Source) -> None:

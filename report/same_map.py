@@ -82,7 +82,7 @@ def _why_unmeasured(outline: Outline) -> str:
         return f'No condition is named {ANCHOR}: add "agreement" to fit.batteries to compare all pairs.'
     if len(outline.cells) < 2:
         return "It takes two conditions or two models."
-    return "Run the study again, which adds the agreement from its stored vectors."
+    return "Run the study again: it gains the agreement, and sounder intervals, from its stored vectors."
 
 
 def _place(row: dict[str, Any]) -> tuple[Any, ...]:

@@ -1,6 +1,6 @@
 """One study's rows, read from the lake's views."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -12,7 +12,7 @@ from .privacy import Privacy
 class Source:
     lake: Snapshot
     study: str
-    privacy: Privacy
+    privacy: Privacy = field(default_factory=lambda: Privacy(True, True, {}))  # nothing is left out
 
     def rows(self, query: str) -> pl.DataFrame:
         """`$study` in the query is this study. Every row of the page comes this way."""

@@ -13,7 +13,8 @@ from .lake import Lake
 
 _CELLS = """select unnest(layers) as layer, seed from cells
     where study = $study and ($seed is not null or not is_replicate)"""
-_VECTORS = """select model, condition, slot, conversation_id, shard, row from captured_vectors
+_VECTORS = """select model, condition, slot, conversation_id, group_id, shard, row
+    from captured_vectors left join conversation_groups using (study, conversation_id)
     where study = $study and layer = $layer and seed = $seed order by model, condition, conversation_id"""
 
 
@@ -62,6 +63,9 @@ def _arrays(root: Path, rows: pl.DataFrame) -> dict[str, np.ndarray]:
     # A capture that is under way may have given a conversation only some of its slots.
     rows = rows.filter(pl.len().over("conversation_id") == pl.col("slot").n_unique())
     arrays = {"conversation_id": np.array(rows["conversation_id"].unique(maintain_order=True), dtype=str)}
+    if rows["group_id"].is_not_null().any():
+        labels = rows.unique("conversation_id", keep="first", maintain_order=True)
+        arrays["group"] = np.array(labels["group_id"].fill_null(labels["conversation_id"]), dtype=str)
     for (slot,), locations in rows.partition_by("slot", as_dict=True).items():
         vectors = read_vectors(root, slot, locations)
         # NumPy has no bfloat16, and float32 holds it exactly.

@@ -29,7 +29,7 @@ class Vectors:
     @cached_property
     def _groups(self) -> dict[str, str]:
         query = "select conversation_id, group_id from conversation_groups where study = $study"
-        return dict(Lake(self.root).sql(query, {"study": self._study}).rows())
+        return dict(Lake(self.root, self._run).sql(query, {"study": self._study}).rows())
 
     def _read_index(self, layer: int) -> dict[tuple, pl.DataFrame]:
         query = """select model, condition, seed, slot, conversation_id, shard, row from captured_vectors

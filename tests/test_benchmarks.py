@@ -113,7 +113,7 @@ def test_intervals_hold_the_mean_over_repeated_samples_and_test_rows_alone_would
         ("one map, source 1.5 times as noisy", "kept"),
         ("one map, 30% near-copies", "kept"),
         ("one map, both answers from the target's contexts", "recoded"),
-        ("0.85, massive direction", "cannot_say"),
+        ("0.85, massive direction", "changed"),
         ("0.7", "changed"),
         ("unrelated, massive dimension", "changed"),
         ("limit: equal answers, source's contexts shuffled", "no_signal"),

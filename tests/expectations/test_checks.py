@@ -28,12 +28,20 @@ def copied_from_the_assistant(stage):
 
 def edges(low, high):
     columns = f"{low} * lambda_count as lambdas_at_low_edge, {high} * lambda_count as lambdas_at_high_edge"
-    return changed("cell_fits", columns) | changed("ladder_fits", columns)
+    named = changed("planned_settings", "-2.0 as lambda_low, 7.0 as lambda_high, 19 as lambda_count")
+    return changed("cell_fits", columns) | changed("ladder_fits", columns) | named
 
 
 def reconciled(null):
     columns = f"0.5 as ceiling, 0.5 as r2_1, 0.5 as first_fold_r2_1, {null} as null_high_1"
     return changed("ladder_fits", columns)
+
+
+def agreements(low):
+    columns = (
+        f"{low} as agreement, {low} as agreement_low, 0.1 as source_ceiling_low, 0.1 as target_ceiling_low"
+    )
+    return changed("agreement_fits", columns + ", false as identical")
 
 
 STRUCTURE_UNITS = {
@@ -108,6 +116,7 @@ FAULTS = {
         changed("ladder_fits", "[-0.1, 0.3] as ceiling_draws, null::double as ceiling_low"),
         "1 of its 1 pairs",
     ),
+    "agreements_are_possible": (agreements(1.06), "2 of 2 agreements"),
     "rungs_clear_their_null": (reconciled(null=0.6), "4 of 4 reconciled"),
 }
 
@@ -115,6 +124,7 @@ FAULTS = {
 SOUND = [
     edges(0, 0),
     reconciled(null=0.1),
+    agreements(1.04),
     changed("ladder_fits", "[0.4, 0.6] as ceiling_draws, null::double as ceiling_low"),
     changed("cell_fits", "0.1 as top_dimension_share"),
     changed("completions", "'stop_token' as finish_reason"),

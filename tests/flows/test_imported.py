@@ -5,9 +5,10 @@ import polars as pl
 import pytest
 
 from speaker_lattice import Lake, load_map
-from speaker_lattice.analysis import Cell, fit_map
+from speaker_lattice.analysis import Cell, fit_agreement, fit_map
 from speaker_lattice.cli.main import main
-from support.cells import EXPECTED, GOLDEN
+from support.cells import EXPECTED, GOLDEN, shifted_arrays
+from support.reports import Page
 
 QUICK = ("--set", "fit.null_draws=2", "--set", "fit.bootstrap_draws=50")
 EVERYTHING = (
@@ -140,7 +141,7 @@ def test_adding_a_battery_computes_that_one_alone(tmp_path, lattice):
     arguments = ("fit", save_case(tmp_path / "same", "same"), "--lake", tmp_path / "lake", *QUICK)
     status, out, _ = lattice(*arguments)
     assert status == 0
-    assert "Transfer into assistant_chat" in out
+    assert out.index("Is it the same map? The map is kept with another identity label.") < out.index("reused")
     assert "no token positions" in out
     assert ", 2 new rows" in lattice(*arguments, "--set", 'fit.batteries=["ladder", "cosine"]')[1]
 
@@ -177,8 +178,12 @@ def test_an_arm_that_predicts_itself_stops_before_the_ladder(tmp_path, lattice):
     save_cell(
         folder, "m", "dana_chat", data["source_ids"], context=data["source_x"], turn_end=data["source_x"]
     )
+    frozen = data["source_x"][0] + 1e-6 * data["source_x"]
+    save_cell(folder, "m", "helios_chat", data["source_ids"], context=frozen, turn_end=data["source_y"] * 2)
     status, _, err = lattice("fit", folder, "--lake", tmp_path / "lake", *QUICK)
     assert status == 1
+    reasons = Lake(tmp_path / "lake").sql("select invalid_reason from cell_digest order by condition")
+    assert reasons["invalid_reason"].to_list() == [None, "predicts_itself", "constant_input", None]
     assert "m/dana_chat context: the arm is construct-invalid (predicts_itself)" in err
     assert Lake(tmp_path / "lake").sql("select count(*) from ladder_fits").item() == 0
 
@@ -190,6 +195,8 @@ def test_an_arm_that_predicts_itself_stops_before_the_ladder(tmp_path, lattice):
         ({"context": np.ones((2, 2))}, "a row for each of the 3 ids"),
         ({"ids": np.array(["a", "b", "a"])}, "'a' is repeated"),
         ({"ids": np.array(["a", "b", "c"], dtype=object)}, "Nothing is unpickled"),
+        ({"group": np.arange(2)}, "a string or a whole number for each of the 3 ids"),
+        ({"group": np.zeros(3)}, "group joins all rows"),
         ({"condition": "assistant"}, "<identity>_<framing>"),
     ],
 )
@@ -200,3 +207,37 @@ def test_bad_files_are_refused_by_name(tmp_path, lattice, change, message):
     assert (status, err.count("\n")) == (1, 1)
     assert message in err
     assert ".npz" in err
+
+
+def test_related_rows_the_curve_and_every_pairs_agreement(tmp_path, lattice):
+    x_S, y_S, x_T, y_T = shifted_arrays(n=60)
+    other, ids = shifted_arrays(0.0, n=60)[1], np.arange(60)
+    save_cell(tmp_path / "acts", "m", "assistant_chat", ids, context=x_T, turn_end=y_T)
+    save_cell(tmp_path / "acts", "m", "assistant_story", ids, context=x_S, turn_end=y_S, Group=ids.clip(2))
+    save_cell(tmp_path / "acts", "m", "wren_story", ids, context=x_S, turn_end=other)
+    named = ("--set", 'fit.batteries=["agreement", "curve"]')
+    status, out, _ = lattice("fit", tmp_path / "acts", "--lake", tmp_path / "lake", *QUICK, *named)
+    assert status == 0 and "is changed with another identity label plus another framing" in " ".join(
+        out.split()
+    )
+
+    lake = Lake(tmp_path / "lake")
+    groups = lake.sql("select conversation_id, group_id from conversation_groups order by all")
+    assert groups.rows() == [("0", "0"), ("1", "0"), ("2", "0")]
+    labels = ids.astype(str)
+    labels[:3] = "0"
+    expected = fit_agreement(Cell(ids, x_S, y_S, labels), Cell(ids, x_T, y_T))
+    rows = lake.sql("from agreement_digest order by target, source").to_dicts()
+    shared = [name for name in rows[0] if hasattr(expected, name)]
+    assert len(rows) == 6 and len(shared) == 22
+    assert [rows[0][name] for name in shared] == pytest.approx([getattr(expected, name) for name in shared])
+    curve = lake.sql(
+        "from curve_digest where (source, target) = ('assistant_story', 'assistant_chat') order by n"
+    )
+    assert (curve["n"].to_list(), curve["agreement"][-1]) == ([30, 45, 60], pytest.approx(expected.agreement))
+    page = Page(tmp_path / "lake/reports/acts/report.html")
+    assert (len(page.rows("agreement")), len(page.rows("curve"))) == (2, 2 * 3 * 3)
+
+    assert lattice("export", "activations", tmp_path / "out", "--lake", lake.path)[0] == 0
+    with np.load(tmp_path / "out/m/wren_story.npz") as data:
+        assert sorted(data["conversation_id"][data["group"] == "0"]) == ["0", "1", "2"]

@@ -34,7 +34,7 @@ ROW = {
 }
 EVERY_UNIT = [
     'fit.batteries=["ladder", "cosine", "readout", "structure", "sweep", "shift", "retrieval", "provenance",'
-    ' "deciles", "floor"]',
+    ' "deciles", "floor", "curve"]',
     'fit.bases=["ambient", "reduced"]',
     'fit.subsets.some={ where = "true", batteries = ["ladder", "provenance"] }',
     'fit.variants.equal={ rows = "equal", min_rows = 1 }',
@@ -104,7 +104,7 @@ def unit_keys():
     for name, size in sizes.items():
         ids = [f"c{row}" for row in range(size)]
         captured = pl.DataFrame({"conversation_id": ids, "capture_key": name, "turn_tokens": 5})
-        cells[CellId("m", name, 42)] = cell_rows(captured, slots)
+        cells[CellId("m", name, 42)] = cell_rows(captured, slots, {"c0": "c0", "c3": "c0"})
     some = ChosenRows("some", study.fit.subsets["some"], dict.fromkeys(cells, frozenset({"c0", "c1"})))
     variants = {options.model_dump_json(): name for name, options in study.fit.settings.items()}
     found = defaultdict(list)

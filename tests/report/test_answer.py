@@ -7,59 +7,60 @@ from itertools import product
 
 import pytest
 
+from speaker_lattice.report import same_map
 from speaker_lattice.report.page import write_report
 from support.faults import changed, rewrite
 from support.reports import Page, append, pair, spread
 from support.seeded import DEFAULTS, seed_lake
 
-CANNOT_SAY = "The data cannot say whether the map carries over."
+CANNOT_SAY = "The data cannot say whether the fitted map carries over."
 NO_DRAWS = dict.fromkeys(["ceiling_draws", *(f"r2_draws_{rung}" for rung in range(1, 10))])
 
 # The units, the verdict, and what else the answer must say.
 CASES = {
     "speaker only": (
         [pair("identity", 0.96, 0.98), pair("framing", 0.4, 0.6, 0.05), pair("crossed", 0.2, 0.38, 0.04)],
-        "The map carries over to another speaker, but not to another framing.",
-        "Another speaker carries over rung 4: means refitted 96% 94% to 98% "
+        "The fitted map carries over to another identity label, but not to another framing.",
+        "Another identity label carries over rung 4: means refitted 96% 94% to 98% "
         "rung 9: maps learned 98% 96% to 100% 1 pair, 100 conversations, ceiling R² 0.50",
-        "means refitted, changing the framing costs more than changing the speaker, by 56 points (53 to 59).",
+        "means refitted, changing the framing costs more than changing the identity label, by 56 points (53 to 59).",
         "At rung 9, changing both costs more than the two losses added, by 20 points (17 to 23).",
         "Maps learned on both sides stay under the bar.",
     ),
     "framing only": (
         [pair("identity", 0.5, 0.5, 0.04), pair("framing", 0.95, 0.95)],
-        "The map carries over to another framing, but not to another speaker.",
-        "changing the speaker costs more than changing the framing, by 45 points (43 to 47).",
+        "The fitted map carries over to another framing, but not to another identity label.",
+        "changing the identity label costs more than changing the framing, by 45 points (43 to 47).",
         "A change of both cannot say Not measured: no such pair into assistant_chat was fitted.",
     ),
     "each but not both": (
         [pair("identity", 0.95, 1.1), pair("framing", 0.95, 0.95, 0.04), pair("crossed", 0.7, 0.7)],
-        "The map carries over to another speaker and to another framing, but not to a change of both.",
-        "the data cannot say which change costs more: speaker minus framing is 0 points (−2 to 2).",
+        "The fitted map carries over to another identity label and to another framing, but not to a change of both.",
+        "the data cannot say which change costs more: the identity label minus the framing is 0 points (−2 to 2).",
         "A share can pass 100%",
     ),
     "rung 9 decides nothing": (
         [pair("identity", 0.3, 0.99, n=100), pair("framing", 0.3, 0.99, n=2200)],
-        "The map does not carry over unchanged to another speaker or to another framing.",
+        "The fitted map does not carry over unchanged to another identity label or to another framing.",
         "fits a change of coordinates but does not prove one.",
-        "Rung 9 alone does not prove that the map is the same",
+        "Neither rung says whether the map is the same",
         "unequal data, from 100 to 2,200 conversations a pair",
     ),
     "just across the bar": (
         [pair("identity", 0.96, 0.96), pair("framing", 0.917, 0.95)],
-        "The map carries over to another speaker. For another framing, the data cannot say.",
+        "The fitted map carries over to another identity label. For another framing, the data cannot say.",
         "92% 89.7% to 94%",
         "The interval spans the 90% bar.",
     ),
     "wide intervals": ([pair("identity", 0.99, 0.99, 0.3), pair("framing", 0.7, 0.7, 0.3)], CANNOT_SAY),
     "only both is clear": (
         [pair("identity", 0.9, 0.9), pair("framing", 0.9, 0.9), pair("crossed", 0.5, 0.5)],
-        "The map does not carry over unchanged to a change of both speaker and framing. "
-        "For another speaker and another framing, the data cannot say.",
+        "The fitted map does not carry over unchanged to a change of both identity and framing. "
+        "For another identity label and another framing, the data cannot say.",
     ),
     "both differs from each": (
         [pair("identity", 0.96, 0.96), pair("framing", 0.9, 0.9), pair("crossed", 0.5, 0.5)],
-        "The map carries over to another speaker, but not to a change of both speaker and framing. "
+        "The fitted map carries over to another identity label, but not to a change of both identity and framing. "
         "For another framing, the data cannot say.",
     ),
     "only a user's map": (
@@ -79,7 +80,7 @@ CASES = {
             pair("crossed", 1, 1, source="copy_plain"),
         ],
         CANNOT_SAY,
-        "Another speaker cannot say Not measured: assistant_chat's own map predicts nothing",
+        "Another identity label cannot say Not measured: assistant_chat's own map predicts nothing",
         "Another framing cannot say Not measured: too few conversations",
         "A change of both cannot say Not measured: an arm is invalid",
     ),
@@ -90,13 +91,13 @@ CASES = {
             pair("identity", 0.6, 0.6, source="helios_chat"),
             pair("identity", 1, 1, source="copy_chat"),
         ],
-        "The map does not carry over unchanged to another speaker. For another framing, the data cannot say.",
+        "The fitted map does not carry over unchanged to another identity label. For another framing, the data cannot say.",
         "50% 48% to 52% 3 pairs",
         "The medians leave out 1 of their pairs",
     ),
     "no bootstrap": (
         [pair("identity", 0.95, 0.95, **NO_DRAWS), pair("framing", 0.5, 0.5, **NO_DRAWS)],
-        "On point estimates alone, the map carries over to another speaker, but not to another framing.",
+        "On point estimates alone, the fitted map carries over to another identity label, but not to another framing.",
         "by 45 points (no interval).",
         "No bootstrap was drawn",
     ),
@@ -124,7 +125,7 @@ def test_the_answer(page, case):
     _, verdict, *phrases = CASES[case]
     scope = f"model m, context arm, layer {list(CASES).index(case)}, target turn_end"
     (place,) = [place for place, answer in enumerate(page.answers) if scope in answer]
-    assert page.verdicts[place] == verdict
+    assert page.reuse[place] == verdict
     assert [phrase for phrase in phrases if phrase not in page.answers[place]] == []
     assert "500%" not in page.answers[place]
 
@@ -160,11 +161,16 @@ def test_the_lead_follows_the_rule_and_not_the_best_result(tmp_path):
         "7. layer 19, target turn_end, subset a",
         "8. layer 19, target turn_end, variant leaky",
     ]
-    assert [verdict.startswith("The map carries over") for verdict in page.verdicts] == [False] + [True] * 7
+    assert [verdict.startswith("The fitted map carries over") for verdict in page.reuse] == [False] + [
+        True
+    ] * 7
     assert "50% 48% to 52% 1 pair" in page.answers[0]
     assert ["saw the test conversations" in answer for answer in page.answers] == [False] * 7 + [True]
-    assert "In base, the map carries over to another speaker." in page.answers[0]
-    assert "From the prefix arm of instruct, the map carries over to another speaker." in page.answers[0]
+    assert "In base, the fitted map carries over to another identity label." in page.answers[0]
+    assert (
+        "From the prefix arm of instruct, the fitted map carries over to another identity label."
+        in page.answers[0]
+    )
     assert page.rows("headline").filter(panel="instruct, context arm")["value"].to_list() == [0.5, 0.5]
 
 
@@ -181,14 +187,14 @@ def test_a_blocking_failure_withholds_the_answer_until_it_is_put_right(tmp_path)
     failures = [checked("unique_keys", True, False), checked("arms_are_valid", True, False)]
     append(tmp_path, quality_results=[*failures, checked("capped", False, False)])
     page = report(tmp_path)
-    assert page.verdicts == [CANNOT_SAY]
+    assert page.verdicts == [same_map.CANNOT_SAY]
     assert page.all('<aside class="alert".*?</aside>') == [
         "Blocking checks failed arms_are_valid arms_are_valid broke. unique_keys unique_keys broke."
     ]
 
     append(tmp_path, quality_results=[checked(row["expectation"], True, True, 1) for row in failures])
     page = report(tmp_path)
-    assert page.verdicts[0].startswith("The map carries over to another speaker.")
+    assert page.reuse[0].startswith("The fitted map carries over to another identity label.")
     assert "What limits this answer capped broke." in page.answers[0]
     assert "2 of 3 checks held" in page.text
     assert "<aside" not in page.body
@@ -202,7 +208,7 @@ def test_a_failed_run_gives_no_answer_and_says_how_far_it_got(tmp_path):
 
     late = Page(write_report(tmp_path, "seeded", run="late", with_text=True))
     early = report(tmp_path, "early")
-    assert late.verdicts == early.verdicts == [CANNOT_SAY]
+    assert late.verdicts == early.verdicts == [same_map.CANNOT_SAY]
     assert "unfinished: failed Out of memory. Done so far: cell fits 2 of 2; ladder fits 1 of 1." in late.text
     assert "ladder" in late.sections
     assert early.sections == ["answer", "quality", "run"]
@@ -214,8 +220,8 @@ def test_a_control_is_named_as_the_reason(tmp_path):
     controls = "if(condition in ('wren_chat', 'assistant_story'), ['context'], ['prefix']) as control_arms"
     rewrite(tmp_path, changed("planned_cells", controls))
     (answer,) = report(tmp_path).answers
-    assert "Another speaker cannot say Not measured: a declared control is left out" in answer
-    assert "whether the map carries over. Not measured: a declared control" in answer  # the prefix arm
+    assert "Another identity label cannot say Not measured: a declared control is left out" in answer
+    assert "whether the fitted map carries over. Not measured: a declared control" in answer  # the prefix arm
     assert "The medians leave out" not in answer
 
 
@@ -274,7 +280,7 @@ def test_a_study_of_user_turns_answers_its_own_question(tmp_path):
         "The gap remains on the subset short. The gap is not shown on the subset long;",
         "In other, the model predicts real users' turns, but",
         "From the prefix arm of m, the model is not shown to predict",
-        "Intervals reweight the conversations.",
+        "reweight the conversations, as test rows and as training rows.",
     ]
     assert [phrase for phrase in phrases if phrase not in page.answers[layers.index(0)]] == []
     assert "No bootstrap was drawn" in page.answers[layers.index(5)]

@@ -47,6 +47,7 @@ class Page:
         self.text = words(self.body)
         self.sections = self.all(r'<section id="(\w+)"')
         self.verdicts = self.all("<h1>(.*?)</h1>")
+        self.reuse = self.all('<p class="comparison reuse">(.*?)</p>')
         opening = self.body.partition("</section>")[0]
         self.answers = [words("<" + part) for part in opening.split('<div class="answer"')[1:]]
         packed = re.search(r'id="figures">(.*?)<', self.markup)[1]
