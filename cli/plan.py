@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from ..flows.plan import Plan, plan_study
-from ..flows.preflight import size_text
+from ..flows.preflight import chat_services, size_text
 from ..study.study import Study
 from .output import print_frame, visible
 
@@ -65,6 +65,11 @@ def _totals(study: Study, plan: Plan) -> list[str]:
         lines.append(f"API: about ${cost:,.2f} more; ${plan.spent_usd:,.2f} is spent, and {limit}.")
         if cap is not None and plan.spent_usd + cost > cap:
             lines.append("The run will probably stop at the cap; raise spending.cap_usd to finish it.")
+    for stage, service in chat_services(study).items():
+        if plan.stages[stage].requests and not service.settings.known_price:
+            lines.append(visible(f"{service.unbounded_spending(cap)} Its cost is not counted above."))
+    if cost and cap is None:
+        lines.append("A run needs a cap: set spending.cap_usd, with room above this estimate.")
     if plan.pending_requests:
         lines.append(f"{plan.pending_requests:,} more requests are in batches that were already sent.")
     if any(plan.stages[name].left for name in ("generate", "simulate", "judge")):

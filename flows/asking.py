@@ -65,3 +65,4 @@ def _ask_shard(ledger: Ledger, prompts: dict[str, Prompt]) -> None:
         ask_shard(ledger.service, prompts.copy, received.__setitem__)
     finally:
         ledger.record(received.copy())
+    ledger.run.flush()  # a kill then loses at most one shard of paid replies

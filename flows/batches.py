@@ -14,8 +14,10 @@ from typing import Any, cast
 from ..errors import LatticeError
 from ..models.chat import BatchClient, Prompt, Reply, RequestFailed, Service
 from ..storage.api_tables import API_BATCHES
+from ..study.addresses import endpoint_of
 from ..study.judge_settings import ServiceSettings
-from .ledger import OPEN_BATCHES, Ledger
+from .endpoints import recorded_endpoint
+from .ledger import LABELS, OPEN_BATCHES, Ledger
 from .progress import progress, say
 from .run import Run
 
@@ -56,13 +58,16 @@ class Batches:
         The study's other batches with this model are paid for too, and hold part of its cap until collected.
         """
         own, pending = (self._run.label, self._service.role, self._service.model), []
-        for batch in self._run.sql(OPEN_BATCHES).iter_rows(named=True):
+        batches = self._run.sql(OPEN_BATCHES).to_dicts()
+        under_one_cap = set(self._run.sql(LABELS, name=self._run.study.name)["study"]) if batches else ()
+        for batch in batches:
             is_own = (batch["study"], batch["role"], batch["model"]) == own
+            is_own = is_own and _can_reach(self._service.settings, _sent_with(self._run, batch))
             if self._service.settings.backend == "claude" and (
                 is_own or any(request_id.partition("-")[0] in keys for request_id in batch["request_ids"])
             ):
                 pending.append(batch)
-            elif batch["study"] == self._run.label:
+            elif batch["study"] in under_one_cap:
                 self._look_at_former(batch)
         if not pending:
             return
@@ -84,11 +89,16 @@ class Batches:
                         raise self._service.refuse(failed.reply) from None
 
     def _look_at_former(self, batch: dict[str, Any]) -> None:
-        """Another model's or role's batch is not waited for, but stored if it has ended."""
+        """Another model's, role's or size's batch is not waited for, but stored if it has ended."""
         try:
-            if Batches(Ledger(self._run, _sender_of(self._run, batch)))._settle(batch):
-                return
-            cause = "it has not ended"
+            sent_with = _sent_with(self._run, batch)
+            sender = _sender(self._run, batch["role"], sent_with)
+            if _can_reach(sender.settings, sent_with):
+                if Batches(Ledger(self._run, sender))._settle(batch):
+                    return
+                cause = "it has not ended"
+            else:
+                cause = f"a run against {recorded_endpoint(sent_with) or 'its own address'} will collect it"
         except (RequestFailed, LatticeError) as error:
             cause = str(error)
         say(f"  a batch for {batch['model']} holds ${batch['reserved_usd']:,.2f} of any cap: {cause}")
@@ -156,13 +166,24 @@ class Batches:
         self._run.flush()
 
 
-def _sender_of(run: Run, batch: dict[str, Any]) -> Service:
-    """Its model and price come from the lake. Where a key is sent is for today's study alone to say."""
+def _sent_with(run: Run, batch: dict[str, Any]) -> dict[str, Any]:
+    """The service's settings in the run that sent it."""
     query = """select resolved_study from runs join api_batches using (run_id)
         where submission_id = $id and api_batches.state = 'submitting'"""
-    role, study = batch["role"], json.loads(run.sql(query, id=batch["submission_id"]).item())
+    return json.loads(run.sql(query, id=batch["submission_id"]).item())[batch["role"]]
+
+
+def _can_reach(settings: ServiceSettings, sent_with: dict[str, Any]) -> bool:
+    """Release 0.1 did not record ANTHROPIC_BASE_URL."""
+    if recorded := recorded_endpoint(sent_with):
+        return recorded in (settings.endpoint, endpoint_of(settings.address))
+    return settings.url is None
+
+
+def _sender(run: Run, role: str, sent_with: dict[str, Any]) -> Service:
+    """Its model and price come from the lake. Where a key is sent is for today's study alone to say."""
     now: ServiceSettings = getattr(run.study, role)
-    reach = {"url", "key_variable", "retries"} if now.backend == "claude" else set()
+    reach = {"url", "endpoint", "key_variable", "retries"} if now.backend == "claude" else set()
     settings = now.model_dump(include={"poll_seconds", "give_up", *reach})
-    settings |= {"backend": "claude", "model": batch["model"], "price": study[role]["price"]}
+    settings |= {"backend": "claude", "model": sent_with["model"], "price": sent_with["price"]}
     return Service(role, ServiceSettings(**settings), is_checked=False)  # the model may be retired by now

@@ -10,6 +10,7 @@ from ..storage.text_tables import COMPLETIONS, RENDERS
 from ..study.conditions import CellId
 from ..tasks.generate import generate_shard
 from ..tasks.render import render_openings
+from .endpoints import Endpoints
 from .keys import SAMPLE, first_reply_requests, prompt_keys
 from .pooling import pool_by_model
 from .rendering import SHARD_ROWS, render_missing
@@ -17,12 +18,14 @@ from .run import Run
 from .shards import compute_missing, spread_missing, with_keys
 
 
-def rewrite_first_replies(run: Run, lineup: Lineup, first: int | None, shard_rows: int) -> None:
+def rewrite_first_replies(
+    run: Run, lineup: Lineup, endpoints: Endpoints, first: int | None, shard_rows: int
+) -> None:
     cells = [cell for cell, r in lineup.renderers.items() if r.layout.first_exchange == "rewritten"]
     if not cells:
         return
     sample = run.sql(SAMPLE)[:first]
-    wanted = {cell: first_reply_requests(lineup, cell, sample) for cell in cells}
+    wanted = {cell: first_reply_requests(lineup, cell, sample, endpoints) for cell in cells}
     for cell, rows in wanted.items():
         run.plan("first_reply", cell, rows)
     openings = {cell: rows.with_columns(key="prompt_key") for cell, rows in wanted.items()}

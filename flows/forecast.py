@@ -18,7 +18,8 @@ from ..models.model_judge import judge_prompt, settled_verdict
 from ..models.simulator import settled_completion, simulation_prompt
 from ..study.conditions import CellId
 from . import keys
-from .ledger import OPEN_BATCHES, Query, read_replies
+from .endpoints import Endpoints, Query
+from .ledger import OPEN_BATCHES, read_replies
 
 _LIKELY_ANSWER_TOKENS = 60
 _CHARACTERS_PER_TOKEN = 4
@@ -64,6 +65,7 @@ class Forecast:
         self.stages = {name: Work() for name in ("render", "generate", "simulate", "judge", "capture")}
         self.captures: dict[CellId, pl.DataFrame] = {}  # conversation_id and capture_key, stored or not
         self.writers: set[str] = set()  # the models that have turns left to write
+        self.endpoints = Endpoints(self._study, sql)
         self._read(sql)
         self._tokens = cache(lambda encoder, text: len(encoder.encode_following(text)))
         kept: dict[CellId, pl.DataFrame] = {}
@@ -122,7 +124,10 @@ class Forecast:
 
     def _rewrite(self, cell: CellId, rows: pl.DataFrame) -> pl.DataFrame:
         """Puts the model's own first replies in a1."""
-        work, requests = self.stages["generate"], keys.first_reply_requests(self._lineup, cell, rows)
+        work, requests = (
+            self.stages["generate"],
+            keys.first_reply_requests(self._lineup, cell, rows, self.endpoints),
+        )
         self.stages["render"].missing(requests, "prompt_key", self._renders)
         if len(missing := work.missing(requests, "key", self._written)):
             self.writers.add(cell.model)
@@ -131,7 +136,7 @@ class Forecast:
         return _with(rows, a1=replies)
 
     def _generate(self, cell: CellId, rows: pl.DataFrame) -> pl.DataFrame:
-        study, wanted = self._study, keys.completion_keys(self._lineup, cell, rows)
+        study, wanted = self._study, keys.completion_keys(self._lineup, cell, rows, self.endpoints)
         # The pool's own turns are the best guide to the rest. Before the pilot, the corpus's serve.
         guides = [self._turns[key] for key in wanted if key in self._turns]
         longest = study.generation.max_new_tokens * _CHARACTERS_PER_TOKEN
@@ -157,11 +162,11 @@ class Forecast:
     def _judge(self, cell: CellId, rows: pl.DataFrame) -> pl.DataFrame:
         """Gives the rows that are kept, or still may be."""
         settings, service, work = self._study.judge, self._judge_service, self.stages["judge"]
-        rows = _with(rows, verdict_key=keys.verdict_keys(self._lineup, cell, rows))
+        rows = _with(rows, verdict_key=keys.verdict_keys(self._lineup, cell, rows, self.endpoints))
         missing = work.missing(rows, "verdict_key", self._judged).filter(pl.col("turn") != "")
         if has_model_judge(self._study, cell):
             for prompt in map(judge_prompt, judge_requests(self._lineup, cell, missing)):
-                for key in keys.draw_keys(service, prompt, settings.draws):
+                for key in keys.draw_keys(service, prompt, settings.draws, self.endpoints.judge):
                     if not settled_verdict(service, settings.attempts, self._replies.get(key, [])):
                         self._ask(work, service, key, prompt)
         scores = pl.Series([self._scores.get(key, 100) for key in rows["verdict_key"]], dtype=pl.Float64)

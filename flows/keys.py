@@ -12,6 +12,7 @@ from ..models.simulator import INSTRUCTION, simulation_prompt
 from ..storage.keys import row_seed, stage_key
 from ..study.conditions import CellId
 from ..text.corpus import fingerprint
+from .endpoints import Endpoint, Endpoints
 from .record import Inputs
 
 SAMPLE = """select conversation_id, u1, a1, u2 from sampled_conversations
@@ -40,7 +41,18 @@ def sampling_seeds(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[int
     return [row_seed(cell.seed, *writer, id) for id in rows["conversation_id"]]
 
 
-def completion_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[str]:
+def completion_keys(
+    lineup: Lineup, cell: CellId, rows: pl.DataFrame, endpoints: Endpoints | None = None
+) -> list[str]:
+    study, endpoints = lineup.study, endpoints or Endpoints(lineup.study)
+    if not study.is_simulated(cell):
+        writer = endpoints.models[cell.model]
+    else:
+        writer = endpoints.simulator if study.simulator.is_remote else endpoints.models[study.simulator_model]
+    return [writer.key(key) for key in _plain_completion_keys(lineup, cell, rows)]
+
+
+def _plain_completion_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[str]:
     """A simulated turn's key is free of the cell's model and framing, so that all of them share one."""
     study, seeds = lineup.study, sampling_seeds(lineup, cell, rows)
     if not study.is_simulated(cell):
@@ -58,33 +70,44 @@ def completion_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[st
     return [stage_key("generate", writer, *row) for row in openings]
 
 
-def first_reply_requests(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> pl.DataFrame:
+def first_reply_requests(
+    lineup: Lineup, cell: CellId, rows: pl.DataFrame, endpoints: Endpoints | None = None
+) -> pl.DataFrame:
     """Adds prompt_key, sampling_seed and key. Cells with the same opening share one reply."""
     renderer, revision = lineup.renderers[cell], lineup.checkpoints[cell.model].revision
     opening = [renderer.encoder.fingerprint, renderer.layout.before[:2]]
     writer = [lineup.generation_fingerprint(cell.model), lineup.study.condition(cell.condition).stop_strings]
     prompts = [stage_key("render", opening, u1) for u1 in rows["u1"]]
     seeds = [row_seed(cell.seed, revision, "first_reply", id) for id in rows["conversation_id"]]
-    keys = [stage_key("generate", *writer, *row) for row in zip(prompts, seeds, strict=True)]
+    endpoint = (endpoints or Endpoints(lineup.study)).models[cell.model]
+    keys = [endpoint.key(stage_key("generate", *writer, *row)) for row in zip(prompts, seeds, strict=True)]
     return rows.with_columns(
         prompt_key=pl.Series(prompts), sampling_seed=pl.Series(seeds), key=pl.Series(keys)
     )
 
 
-def verdict_keys(lineup: Lineup, cell: CellId, rows: pl.DataFrame) -> list[str]:
+def verdict_keys(
+    lineup: Lineup, cell: CellId, rows: pl.DataFrame, endpoints: Endpoints | None = None
+) -> list[str]:
     settings, requests = lineup.study.judge, judge_requests(lineup, cell, rows)
     if not has_model_judge(lineup.study, cell):
         return [stage_key("judge", RuleJudge.name, vars(request)) for request in requests]
-    service = Service("judge", settings)
-    return [
-        stage_key("judge", service.question_key(judge_prompt(request)), settings.draws, settings.attempts)
-        for request in requests
-    ]
+    service, endpoint, keys = Service("judge", settings), (endpoints or Endpoints(lineup.study)).judge, []
+    for request in requests:
+        question = service.question_key(judge_prompt(request))
+        key = stage_key("judge", question, settings.draws, settings.attempts)
+        # No service sees an empty turn.
+        keys.append(endpoint.key(key, _plain_draw_keys(question, settings.draws)) if request.turn else key)
+    return keys
 
 
-def draw_keys(service: Service, prompt: Prompt, draws: int) -> list[str]:
+def draw_keys(service: Service, prompt: Prompt, draws: int, endpoint: Endpoint | None = None) -> list[str]:
     """Keys in `api_replies`. They leave out the number of draws, so more draws pay only for the new ones."""
-    question = service.question_key(prompt)
+    endpoint = endpoint or Endpoint(service.role, service.settings, None)
+    return [endpoint.key(key) for key in _plain_draw_keys(service.question_key(prompt), draws)]
+
+
+def _plain_draw_keys(question: str, draws: int) -> list[str]:
     return [digest(question, draw) for draw in range(draws)]
 
 

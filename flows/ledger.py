@@ -1,23 +1,22 @@
 """What has been asked of a chat service, what it cost, and how much more may be asked."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
-
-import polars as pl
 
 from ..errors import LatticeError
 from ..models.chat import Prompt, Reply, Service
 from ..storage.api_tables import API_REPLIES
+from .endpoints import Query
 from .run import Run
-
-Query = Callable[..., pl.DataFrame]
 
 OPEN_BATCHES = """select submission_id, min(study) as study, min(role) as role, min(model) as model,
         min(reached_at) as submitted_at,
         max(batch_id) as batch_id, any_value(request_ids) as request_ids, max(reserved_usd) as reserved_usd
     from api_batches group by submission_id
     having not bool_or(state in ('collected', 'abandoned')) order by submitted_at"""
+# Another size or corpus gives a study another label in the lake, but no other cap.
+LABELS = "select distinct study from runs where json_extract_string(resolved_study, '$.name') = $name"
 
 
 class CapReached(LatticeError):
@@ -34,11 +33,12 @@ def read_replies(sql: Query, service: Service) -> defaultdict[str, list[Reply]]:
     return replies
 
 
-def read_spending(sql: Query) -> tuple[float, float]:
-    """What the study has paid over all its runs, and the most that its pending batches can add."""
+def read_spending(sql: Query, name: str) -> tuple[float, float]:
+    """What all runs of the study with this name have paid, and the most that their pending batches add."""
     return sql(
-        f"""select (select coalesce(sum(cost_usd), 0) from api_replies where study = $study),
-        (select coalesce(sum(reserved_usd), 0) from ({OPEN_BATCHES}) where study = $study)"""
+        f"""select (select coalesce(sum(cost_usd), 0) from api_replies where study in ({LABELS})),
+        (select coalesce(sum(reserved_usd), 0) from ({OPEN_BATCHES}) where study in ({LABELS}))""",
+        name=name,
     ).row(0)
 
 
@@ -64,7 +64,11 @@ class Ledger:
         """`replies` is by request id. One that is stored already is left out."""
         run, service, rows = self.run, self.service, []
         shared = {"run_id": run.id, "study": run.label, "role": service.role, "model": service.model}
-        shared |= {"batch_id": batch_id, "received_at": datetime.now(UTC)}
+        shared |= {
+            "batch_id": batch_id,
+            "received_at": datetime.now(UTC),
+            "endpoint": service.settings.endpoint,
+        }
         for request_id, reply in replies.items():
             key, attempt = request_id.split("-")
             if int(attempt) < len(self.replies[key]):
@@ -89,7 +93,7 @@ class Ledger:
         return self.failure is not None and self.failure.outcome == "denied"
 
     def count_spending(self) -> None:
-        self._spent = sum(read_spending(self.run.sql))
+        self._spent = sum(read_spending(self.run.sql, self.run.study.name))
 
     def affordable(
         self, prompts: Mapping[str, Prompt], left: int, least_share: float = 0
@@ -99,6 +103,7 @@ class Ledger:
         A part of them is given only while `least_share` of the cap remains.
         """
         cap, chosen = self.run.study.spending.cap_usd, {}
+        self.service.check_spending(cap)
         if cap is None:
             return dict(prompts)
         room = max(cap - self._spent, 0)

@@ -16,6 +16,7 @@ from ..models.simulator import settled_completion, simulation_prompt
 from ..storage.text_tables import COMPLETIONS, JUDGEMENTS
 from ..study.conditions import CellId
 from .asking import ask_until_settled
+from .endpoints import Endpoint
 from .keys import draw_keys
 from .ledger import Ledger
 from .run import Run
@@ -40,7 +41,7 @@ def ask_simulator(run: Run, pools: Mapping[CellId, pl.DataFrame]) -> None:
         run.store([(COMPLETIONS.name, COMPLETIONS.from_rows(turns))])
 
 
-def ask_judge(run: Run, lineup: Lineup, pools: Mapping[CellId, pl.DataFrame]) -> None:
+def ask_judge(run: Run, lineup: Lineup, pools: Mapping[CellId, pl.DataFrame], endpoint: Endpoint) -> None:
     """Each pool has key, u1, a1, u2 and turn."""
     settings, stored = run.study.judge, run.stored_keys(JUDGEMENTS)
     service, prompts, turns = Service("judge", settings), {}, {}
@@ -48,7 +49,7 @@ def ask_judge(run: Run, lineup: Lineup, pools: Mapping[CellId, pl.DataFrame]) ->
         rows = without_keys(rows, stored)
         for key, request in zip(rows["key"], judge_requests(lineup, cell, rows), strict=True):
             prompt = judge_prompt(request)
-            draws = draw_keys(service, prompt, settings.draws) if request.turn else []
+            draws = draw_keys(service, prompt, settings.draws, endpoint) if request.turn else []
             prompts |= dict.fromkeys(draws, prompt)
             turns[key] = request.turn, draws
     ledger, settle = Ledger(run, service), partial(settled_verdict, service, settings.attempts)

@@ -25,7 +25,7 @@ _REACHED = {
 }
 
 
-def _services(study: Study) -> dict[str, Service]:
+def chat_services(study: Study) -> dict[str, Service]:
     """The chat services that the study uses, by stage."""
     used = {}
     if study.simulator.is_remote and any(map(study.is_simulated, study.cells)):
@@ -39,9 +39,10 @@ def check_new_services(run: Run, lineup: Lineup, through: str) -> None:
     """A service that the lake has never heard from will be needed, so check it before a corpus is fetched."""
     if _is_reached("generate", through) and run.sql("select 1 from completions limit 1").is_empty():
         check_generation_backend(lineup, sorted({cell.model for cell in _measured_pools(run.study)}))
-    for stage, service in _services(run.study).items():
+    for stage, service in chat_services(run.study).items():
         heard = "select 1 from api_replies where role = $role and model = $model limit 1"
         if _is_reached(stage, through) and run.sql(heard, role=service.role, model=service.model).is_empty():
+            service.check_spending(run.study.spending.cap_usd)
             service.check()
 
 
@@ -59,14 +60,24 @@ def check_before_spending(run: Run, lineup: Lineup, through: str) -> None:
         )
     if "generate" in stages:
         check_generation_backend(lineup, sorted(forecast.writers))
-    for stage, service in _services(run.study).items():
+    busy = [forecast.endpoints.models[alias] for alias in sorted(forecast.writers) if "generate" in stages]
+    for stage, service in chat_services(run.study).items():
+        if stage in stages and stages[stage].requests:
+            service.check_spending(run.study.spending.cap_usd)
+            busy.append(getattr(forecast.endpoints, service.role))
         if stage in stages and (stages[stage].requests or forecast.pending[service.role]):
             service.check()
+    for endpoint in busy:
+        if former := endpoint.former():
+            say(
+                f"  nothing from {former} is reused at another address; "
+                f'if that server has only moved, stop and set {endpoint.place}.endpoint = "{former}"'
+            )
 
     requests, cost = (
         sum(getattr(work, name) for work in stages.values()) for name in ("requests", "cost_usd")
     )
-    cap, (spent, reserved) = run.study.spending.cap_usd, read_spending(run.sql)
+    cap, (spent, reserved) = run.study.spending.cap_usd, read_spending(run.sql, run.study.name)
     if cost:
         if cap is not None and spent >= cap and not reserved:
             raise cap_reached(cap, spent, f"{requests:,} requests")

@@ -13,6 +13,7 @@ from ..study.conditions import CellId
 from ..tasks.generate import generate_shard
 from ..tasks.judge import judge_shard
 from ..tasks.simulate import simulate_shard
+from .endpoints import Endpoints
 from .first_replies import rewrite_first_replies
 from .keys import completion_keys, sampling_seeds, verdict_keys
 from .paid_turns import ask_judge, ask_simulator
@@ -30,6 +31,7 @@ _POOLS = """select model, condition, seed, conversation_id, u1, a1, u2, turn, pr
 
 def generate_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
     study, own, simulated = run.study, {}, {}
+    endpoints = Endpoints(study, run.sql)
 
     def write(cell: CellId, shard: pl.DataFrame) -> partial[pa.Table]:
         if study.is_simulated(cell):
@@ -42,12 +44,12 @@ def generate_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
     for cell, pool in _pools(run, first).items():
         rows = pool.with_columns(sampling_seed=pl.Series(sampling_seeds(lineup, cell, pool)))
         group = simulated if study.is_simulated(cell) else own
-        group[cell] = with_keys(run, "completion", cell, rows, completion_keys(lineup, cell, rows))
+        group[cell] = with_keys(run, "completion", cell, rows, completion_keys(lineup, cell, rows, endpoints))
     local = {**pool_by_model(lineup, own), **({} if study.simulator.is_remote else simulated)}
     wanted = {cell: local[cell] for cell in sorted(local, key=writer)}  # so that each model is loaded once
     shard_rows = _BATCHES_PER_SHARD * study.generation.batch_size
     with generating():
-        rewrite_first_replies(run, lineup, first, shard_rows)
+        rewrite_first_replies(run, lineup, endpoints, first, shard_rows)
         _lend_to_bridges(run, "completion", own | simulated)
         spread_missing(run, "turns", COMPLETIONS, wanted, write, shard_rows)
     if simulated and study.simulator.is_remote:
@@ -55,14 +57,14 @@ def generate_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
 
 
 def judge_turns(run: Run, lineup: Lineup, first: int | None = None) -> None:
-    wanted, paid = {}, {}
+    wanted, paid, endpoints = {}, {}, Endpoints(run.study, run.sql)
     for cell, rows in _pools(run, first).items():
         group = paid if has_model_judge(run.study, cell) else wanted
-        group[cell] = with_keys(run, "judgement", cell, rows, verdict_keys(lineup, cell, rows))
+        group[cell] = with_keys(run, "judgement", cell, rows, verdict_keys(lineup, cell, rows, endpoints))
     _lend_to_bridges(run, "judgement", wanted | paid)
     compute_missing(run, "verdicts", JUDGEMENTS, wanted, partial(judge_shard, lineup), _JUDGE_SHARD_ROWS)
     if paid:
-        ask_judge(run, lineup, paid)
+        ask_judge(run, lineup, paid, endpoints.judge)
 
 
 def _pools(run: Run, first: int | None) -> dict[CellId, pl.DataFrame]:

@@ -117,6 +117,25 @@ class Service:
         """A client is checked when it is made."""
         _ = self.client
 
+    def unbounded_spending(self, cap: float | None) -> str | None:
+        """Why no request may be sent, and the fix, if nothing would bound the bill."""
+        role, price = self.role, self.settings.known_price
+        if price is None:
+            return (
+                f"The {role}, {self.model}, is on another machine and has no price: set {role}.price = "
+                "{ input = ..., output = ... } in dollars per million tokens, with 0 if it is free."
+            )
+        if cap is None and (price.input or price.output):
+            return (
+                f"The {role}, {self.model}, is paid for and the study has no cap: set spending.cap_usd, "
+                "as in --set spending.cap_usd=20. `lattice plan` estimates the cost."
+            )
+        return None
+
+    def check_spending(self, cap: float | None) -> None:
+        if problem := self.unbounded_spending(cap):
+            raise LatticeError(problem)
+
     @cached_property
     def key(self) -> str | None:
         default = "ANTHROPIC_API_KEY" if self.settings.backend == "claude" else None

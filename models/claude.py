@@ -36,7 +36,7 @@ _STATUSES = {
 class ClaudeClient:
     def __init__(self, service: Service) -> None:
         self._service, self._settings = service, service.settings
-        url = self._settings.url and self._settings.url.rstrip("/").removesuffix("/v1")
+        url = self._settings.address.rstrip("/").removesuffix("/v1")
         self._api = anthropic.Anthropic(
             api_key=service.key, base_url=url, max_retries=self._settings.retries, timeout=900
         )

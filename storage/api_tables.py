@@ -12,7 +12,7 @@ API_REPLIES = Table(
     "One row per request to a judge or simulator behind an API, however it ended.",
     ("key", "attempt"),
     [
-        column("key", TEXT, "Hash of the model, the whole prompt and the draw."),
+        column("key", TEXT, "Hash of the model, its endpoint, the whole prompt and the draw."),
         column("attempt", INTEGER, "How many times it was sent before."),
         _RUN,
         _STUDY,
@@ -31,6 +31,7 @@ API_REPLIES = Table(
         column("output_tokens", INTEGER, "As the service counted them."),
         column("cost_usd", REAL, "Those tokens at the study's prices."),
         column("received_at", TIME, "When."),
+        column("endpoint", TEXT, "The service that was asked; NULL in rows of release 0.1."),
     ],
 )
 

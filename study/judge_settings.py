@@ -1,12 +1,17 @@
 """The tables for the simulated user, the judge, and what they may cost."""
 
+import os
 import re
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
+from .addresses import endpoint_of, is_loopback
+from .refusals import REFUSAL_PATTERN
 from .section import Section
+
+ANTHROPIC = "https://api.anthropic.com"
 
 
 class Price(Section):
@@ -29,14 +34,28 @@ _CLAUDE_PRICES = {
 }
 
 
+def _address(url: str | None) -> str:
+    return url or os.environ.get("ANTHROPIC_BASE_URL", "").strip() or ANTHROPIC
+
+
+def _own_endpoint(given: dict[str, Any]) -> str | None:
+    if not (given.get("backend") == "claude" or given.get("url")):
+        return None
+    try:
+        return endpoint_of(_address(given.get("url")))
+    except ValueError:
+        raise ValueError(f"ANTHROPIC_BASE_URL is no address like {ANTHROPIC}: correct or unset it") from None
+
+
 class ServiceSettings(Section):
-    """How to reach a chat model. Only `backend`, `model`, `max_tokens` and `extra` decide a result."""
+    """How to reach a chat model. `backend`, `model`, `endpoint`, `max_tokens` and `extra` decide a result."""
 
     backend: str
     model: str | None = None
     max_tokens: int = Field(default=256, ge=1)
     extra: dict[str, JsonValue] = {}
     url: str | None = None
+    endpoint: str | None = Field(default_factory=_own_endpoint)
     key_variable: str | None = None
     batches: bool = False
     concurrency: int = Field(default=8, ge=1, le=512)
@@ -45,17 +64,21 @@ class ServiceSettings(Section):
     give_up: bool = False
     price: Price | None = None
 
-    # The study is stored in the lake, so neither of the next two may carry a secret or echo one.
+    # The study is stored in the lake, so none of the next three may carry a secret or echo one.
     @field_validator("url")
     @classmethod
     def _check_url(cls, url: str | None) -> str | None:
         if url is not None:
+            endpoint_of(url)
             parts = urlsplit(url)
-            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-                raise ValueError("write a whole address, such as http://localhost:8000/v1")
             if "@" in parts.netloc or parts.query:
                 raise ValueError("leave passwords and queries out of it, and name a key with key_variable")
         return url
+
+    @field_validator("endpoint")
+    @classmethod
+    def _spell_endpoint(cls, endpoint: str | None) -> str | None:
+        return None if endpoint is None else endpoint_of(endpoint)
 
     @field_validator("key_variable")
     @classmethod
@@ -86,6 +109,20 @@ class ServiceSettings(Section):
         return self.backend in ("claude", "openai")
 
     @property
+    def address(self) -> str:
+        """Where a remote back end's requests go."""
+        return _address(self.url)
+
+    @property
+    def known_price(self) -> Price | None:
+        """A server on this machine is free unless it has a price. Claude's name there may be a proxy's."""
+        if self.price:
+            return self.price
+        if self.backend == "claude":
+            return _CLAUDE_PRICES[self.model or ""]
+        return None if self.is_remote and not is_loopback(self.address) else Price(input=0, output=0)
+
+    @property
     def uses_batches(self) -> bool:
         return self.batches and self.backend == "claude"
 
@@ -96,8 +133,7 @@ class ServiceSettings(Section):
         return given if isinstance(given, int) else self.max_tokens
 
     def cost(self, input_tokens: float, output_tokens: float, batched: bool) -> float:
-        listed = _CLAUDE_PRICES.get(self.model or "") if self.backend == "claude" else None
-        price = self.price or listed or Price(input=0, output=0)
+        price = self.known_price or Price(input=0, output=0)  # without one, no request is sent
         whole = (input_tokens * price.input + output_tokens * price.output) / 1e6
         return whole * price.batch_factor if batched else whole
 
@@ -105,7 +141,7 @@ class ServiceSettings(Section):
 class SimulatorSettings(ServiceSettings):
     backend: Literal["local", "claude", "openai"] = "local"  # pyright: ignore[reportIncompatibleVariableOverride]
     max_tokens: int = Field(default=512, ge=1)
-    refusal_pattern: str = r"(?i)^\W*(i['’]m sorry|i apologi[sz]e|i can(not|['’]t)|as an ai)\b"
+    refusal_pattern: str = REFUSAL_PATTERN
 
 
 class JudgeSettings(ServiceSettings):

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
+from .addresses import endpoint_of
 from .section import Section
 
 
@@ -14,6 +15,7 @@ class ModelSettings(Section):
     template_from: str | None = None
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     url: str | None = None
+    endpoint: str | None = Field(default_factory=lambda given: given.get("url") and endpoint_of(given["url"]))
     gpus: int = Field(default=1, ge=1)
     trust_remote_code: bool = False
 
@@ -28,6 +30,11 @@ class ModelSettings(Section):
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError('give the server\'s address, such as "http://localhost:8000"')
         return url.rstrip("/").removesuffix("/v1")
+
+    @field_validator("endpoint")
+    @classmethod
+    def _spell_endpoint(cls, endpoint: str | None) -> str | None:
+        return None if endpoint is None else endpoint_of(endpoint)
 
 
 class Sampling(Section):

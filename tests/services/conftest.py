@@ -28,10 +28,10 @@ def judge(api, tmp_path):
 
     warnings.filterwarnings("ignore", "Logger 'prefect.task_runs'")  # these tasks run outside a flow
 
-    def judge(turns, cap=None, **settings):
+    def judge(turns, cap=100, name="test", sample="test", **settings):
         table = {"backend": "claude", "model": "claude-sonnet-4-6", "url": f"{api.url}/v1", "draws": 1}
         table |= {"poll_seconds": 0.01, "retries": 0} | settings
-        study = validate({"name": "test", "judge": table, "spending": {"cap_usd": cap}}, "the test")
+        study = validate({"name": name, "judge": table, "spending": {"cap_usd": cap}}, "the test")
         service, prompts, draws = Service("judge", study.judge), {}, {}
         for turn in turns:
             prompt = judge_prompt(
@@ -43,7 +43,7 @@ def judge(api, tmp_path):
         def settle(replies):
             return settled_verdict(service, study.judge.attempts, replies)
 
-        with open_run(tmp_path, study, "cpu", Inputs("test", {})) as run:
+        with open_run(tmp_path, study, "cpu", Inputs(sample, {})) as run:
             ledger = Ledger(run, service)
             ask_until_settled(ledger, prompts, settle)
         return {turn: [settle(ledger.replies[key]) for key in keys] for turn, keys in draws.items()}

@@ -33,6 +33,8 @@ model = "claude-sonnet-4-6"
 draws = 2
 poll_seconds = 0.01
 retries = 0
+[spending]
+cap_usd = 100
 """
 
 
@@ -59,12 +61,19 @@ def finished(tmp_path_factory, tiny_models):
 
 
 @pytest.fixture
+def api(api, finished, monkeypatch):
+    """The finished study's service, moved to a new address."""
+    monkeypatch.setattr("speaker_lattice.study.judge_settings.endpoint_of", lambda _: finished.api.url)
+    return api
+
+
+@pytest.fixture
 def root(finished, tmp_path):
     return shutil.copytree(finished.root, tmp_path / "lake")
 
 
 @pytest.fixture
-def plan(finished, lattice):
+def plan(finished, api, lattice):
     def plan(root, *arguments):
         status, out, err = lattice("plan", finished.study, "--lake", root, "--format", "json", *arguments)
         assert status == 0, err
@@ -129,6 +138,21 @@ assert main(sys.argv[1:]) == 0 and not {"prefect", "anthropic"} & sys.modules.ke
     table = {line.split()[0]: line.split()[1:] for line in done.stdout.splitlines() if line.strip()}
     assert table["judge"][:2] == ["0", "96"] and table["judge"][-2] == "144" and table["simulate"][-2] == "24"
     assert "stop at the cap" in done.stdout and not (tmp_path / "new").exists()
+
+
+def test_without_a_cap_a_run_stops_at_once_and_the_plan_says_what_to_allow(finished, api, tmp_path, lattice):
+    study = tmp_path / "paid.toml"
+    study.write_text(finished.study.read_text().replace("cap_usd = 100", ""))
+    status, _, err = lattice("run", study, "--lake", tmp_path / "lake")
+    assert status == 1 and "set spending.cap_usd" in err.splitlines()[-1] and not api.keys
+    status, out, _ = lattice("plan", study, "--lake", tmp_path / "lake")
+    assert status == 0 and "API: about $0." in out and "A run needs a cap" in out
+
+
+def test_the_plan_for_another_size_counts_what_the_study_has_spent(finished, lattice):
+    spent = finished.sql("select sum(cost_usd) from runs").item()
+    out = lattice("plan", finished.study, "--lake", finished.root, "--size", 5)[1]
+    assert spent > 0.01 and f"${spent:.2f} is spent" in out
 
 
 def test_a_missing_key_stops_a_run_before_the_corpus_is_read(finished, api, tmp_path, lattice, monkeypatch):

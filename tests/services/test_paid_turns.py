@@ -3,6 +3,7 @@
 import polars as pl
 import pytest
 
+from speaker_lattice.flows.endpoints import Endpoints
 from speaker_lattice.flows.keys import verdict_keys
 from speaker_lattice.flows.paid_turns import ask_judge, ask_simulator
 from speaker_lattice.flows.record import Inputs, open_run
@@ -27,7 +28,7 @@ def test_every_draw_is_stored_and_an_empty_turn_costs_no_request(api, study, tmp
     rows = rows.with_columns(key=pl.Series(verdict_keys(lineup, cell, rows)))
     api.answer = by_turn({"Because.": [score(140), score(60)]})
     with open_run(tmp_path / "lake", study, "cpu", Inputs("test", {})) as run:
-        ask_judge(run, lineup, {cell: rows})
+        ask_judge(run, lineup, {cell: rows}, Endpoints(study).judge)
         stored = run.sql("select score, reason from judgements order by score").rows()
     assert stored == [(0, "empty"), *[(60, "it reads well")] * 2, (None, "the score was out of range: 140")]
     assert len(api.asked) == 3

@@ -40,17 +40,17 @@ def test_the_flow_starts_each_server_alone_and_none_when_finished(
     assert status == 0, err
 
 
-def test_a_dead_server_loses_no_shard_and_another_address_resumes(
+def test_a_dead_server_loses_no_shard_and_another_address_resumes_only_if_it_is_the_same_server(
     tmp_path, tiny_models, lattice, monkeypatch
 ):
     monkeypatch.setenv("VLLM_API_KEY", "a-secret-key")
     study, root = write_study(tmp_path / "s.toml", tiny_models, ("assistant_chat",)), tmp_path / "lake"
 
-    def run(server):
+    def run(server, *more):
         server.key = "a-secret-key"
         settings = ("--set", f"models.instruct.url={server.url}/v1", "--set", "generation.batch_size=2")
         pilot = ("--through", "pilot", "--set", "checks.pilot_rows=24")
-        return lattice("run", study, "--lake", root, *pilot, *SERVED, *settings)
+        return lattice("run", study, "--lake", root, *pilot, *SERVED, *settings, *more)
 
     def turns_asked(server):
         return [body for body in server.bodies if body["max_tokens"] == 6]
@@ -62,8 +62,12 @@ def test_a_dead_server_loses_no_shard_and_another_address_resumes(
         assert re.fullmatch(f"lattice: The server at {dying.url} does not answer.*", err.splitlines()[-1])
         assert Lake(root).sql("select count(*) from completions").item() == 12
 
-        assert run(healthy)[0] == 0
+        assert run(healthy, "--set", f"models.instruct.endpoint={dying.url}")[0] == 0
         assert len(turns_asked(healthy)) == 12
+
+        status, _, err = run(healthy)
+        assert status == 0 and f'set models.instruct.endpoint = "{dying.url}"' in err
+        assert len(turns_asked(healthy)) == 12 + 24
     assert "a-secret-key" not in str(Lake(root).sql("from runs").rows())
 
 
