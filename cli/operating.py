@@ -28,6 +28,12 @@ def declare(commands: Commands) -> None:
     for sub in (showing, serving):
         sub.add_argument("--host", default="127.0.0.1", help="default: %(default)s, this machine alone")
         sub.add_argument("--port", type=_port, default=4200, help="default: %(default)s")
+        sub.add_argument(
+            "--tls",
+            metavar="FILE",
+            type=lambda name: Path(name).expanduser().absolute(),
+            help="serve HTTPS with the certificate and key in this PEM file; another --host needs it",
+        )
     showing.add_argument("--no-browser", action="store_true", help="only print the address")
 
 
@@ -68,8 +74,8 @@ def ui(arguments: Namespace) -> None:
     configure_prefect(root)
     from ..flows.lasting_server import prefect_server
 
-    with suppress(KeyboardInterrupt), prefect_server(arguments.host, arguments.port) as server:
-        print(f"Prefect's UI: {server.ui_url}", flush=True)
+    with suppress(KeyboardInterrupt), prefect_server(arguments.host, arguments.port, arguments.tls) as server:
+        print(server.directions(), flush=True)
         if sys.stdout.isatty() and not arguments.no_browser:
             webbrowser.open(server.ui_url)
         server.wait()
@@ -91,6 +97,7 @@ def serve(arguments: Namespace) -> None:
 
     rules = [str(Path(file).expanduser().resolve()) for file in arguments.rules]
     deployments = served_deployments(root, study, rules, arguments.cron)
-    with suppress(KeyboardInterrupt), prefect_server(arguments.host, arguments.port) as server:
-        print(f"Prefect's UI: {server.ui_url}\nPREFECT_API_URL={server.api_url}", flush=True)
+    starting = prefect_server(arguments.host, arguments.port, arguments.tls, takes_orders=True)
+    with suppress(KeyboardInterrupt), starting as server:
+        print(server.directions(), flush=True)
         serve_deployments(deployments)

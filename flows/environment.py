@@ -2,9 +2,12 @@
 
 import gc
 import os
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from ..errors import LatticeError
 
 _RECORDER = "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER"
 
@@ -24,8 +27,9 @@ def configure_hub() -> None:
 def configure_prefect(root: Path) -> None:
     """Without PREFECT_API_URL, Prefect starts a temporary server, which keeps its history in the lake."""
     if not os.environ.get("PREFECT_API_URL"):
-        home = os.environ.setdefault("PREFECT_HOME", str(root / "prefect"))
-        Path(home).expanduser().mkdir(parents=True, exist_ok=True)
+        if "PREFECT_HOME" not in os.environ:
+            os.environ["PREFECT_HOME"] = str(_private_home(root))
+        Path(os.environ["PREFECT_HOME"]).expanduser().mkdir(0o700, parents=True, exist_ok=True)
     defaults = {
         "DO_NOT_TRACK": "1",
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -43,6 +47,25 @@ def configure_prefect(root: Path) -> None:
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+
+
+def _private_home(root: Path) -> Path:
+    """Prefect takes settings and deployments from this folder, so a shared lake has one per user."""
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=root) as probe:  # a network disk may know us by another id
+            user = os.fstat(probe.fileno()).st_uid
+    except OSError as error:
+        raise LatticeError(
+            f"Cannot write to the lake at {root} ({error.strerror}): make it writable, or use another --lake."
+        ) from error
+    for home in (root / "prefect", root / f"prefect-{user}"):
+        home.mkdir(0o700, exist_ok=True)
+        if home.stat().st_uid == user:
+            with suppress(PermissionError):  # some disks have no modes
+                home.chmod(0o700)
+            return home
+    raise LatticeError(f"{home} belongs to another user: set PREFECT_HOME to a folder of your own.")
 
 
 @contextmanager

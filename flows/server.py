@@ -17,12 +17,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
-from prefect import get_client
 from prefect.context import refresh_global_settings_context
 from prefect.settings import get_current_settings
 
 from ..errors import LatticeError
+from ..models.passwords import random_password
 from ..models.processes import free_port, guarded_process
+from .access import check_users_server, own_password, password_variables, report_to, server_password
 from .progress import say
 
 _TEMPORARY = {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
@@ -34,30 +35,39 @@ def start_prefect(meanwhile: Callable[[], object] = lambda: None) -> None:
     """Unless PREFECT_API_URL names a server, start one for the rest of this process's life."""
     settings = get_current_settings()
     if settings.api.url:
-        _check_answers(settings.api.url)
+        check_users_server(settings.api.url)
     elif settings.server.ephemeral.enabled and os.name == "posix":
         port, started = free_port(), ExitStack()
-        started.enter_context(running_server("127.0.0.1", port, _TEMPORARY, meanwhile))
         atexit.register(started.close)  # after Prefect has sent its last events, as the threads shut down
-        os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
+        password, _ = started.enter_context(server_password(port))
+        started.enter_context(running_server("127.0.0.1", port, password, _TEMPORARY, meanwhile))
+        report_to(f"http://127.0.0.1:{port}/api", password)
+    else:  # Prefect starts its own, with these settings
+        os.environ.update(password_variables(own_password() or f"lattice:{random_password()}"))
         refresh_global_settings_context()
 
 
 @contextmanager
 def running_server(
-    host: str, port: int, environment: Mapping[str, str], meanwhile: Callable[[], object] = lambda: None
+    host: str,
+    port: int,
+    password: str,
+    environment: Mapping[str, str],
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """A server that listens, with these further variables. `meanwhile` is called while it starts."""
     settings = get_current_settings()
     command = [sys.executable, "-P", "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"]
     command += [f"--host={host}", f"--port={port}", "--log-level=error", "--lifespan=on"]
     variables = {**os.environ, **settings.to_environment_variables(exclude_unset=True), **environment}
+    variables |= password_variables(password)
     variables["PREFECT__SERVER_FINAL"] = "1"
     variables["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "ERROR"  # or its log would not say why it failed
     for may_mend in ((settings.home.parent / "lake.json").exists(), False):
         with ExitStack() as started:
             log = started.enter_context(tempfile.TemporaryFile())
             with FileLock(settings.home / "start.lock"):  # or two servers would migrate one database
+                _keep_history_private(settings.home)
                 server = started.enter_context(guarded_process(command, variables, log))
                 meanwhile()
                 is_up = _comes_up(server, host, port, settings.server.ephemeral.startup_timeout_seconds)
@@ -73,11 +83,13 @@ def running_server(
             file.replace(file.with_name(f"damaged-{file.name}"))
 
 
-def _check_answers(url: str) -> None:
-    if error := get_client(sync_client=True).api_healthcheck():
-        problem = f"Prefect's server at {url} does not answer ({(str(error).splitlines() or [''])[0]})"
-        without_password = re.sub(r"//[^/\s]*@", "//", problem)
-        raise LatticeError(f"{without_password}: start it, or unset PREFECT_API_URL.") from error
+def _keep_history_private(home: Path) -> None:
+    """Whoever can write to it can plant a deployment. SQLite gives its journals the database's mode."""
+    with suppress(OSError):  # the server will say what is wrong with its folder
+        with suppress(FileExistsError):
+            (home / "prefect.db").touch(0o600, exist_ok=False)
+        for file in home.glob("*prefect.db*"):
+            file.chmod(0o600)
 
 
 def _comes_up(server: subprocess.Popen[bytes], host: str, port: int, seconds: float) -> bool:

@@ -22,6 +22,7 @@ from ..models.lineup import Lineup
 from ..sql.vectors import Vectors
 from ..storage.catalogue import TABLES
 from ..storage.folder import latest_commit
+from ..study.addresses import is_loopback
 from ..study.cluster_settings import ClusterSettings
 from ..tasks.remote import (
     Assignment,
@@ -37,26 +38,35 @@ from .run import Run
 
 _SHARDS_PER_WORKER = 2  # one running and one waiting, so that no worker idles while the flow commits
 _POLL_SECONDS = 1
+_ENCRYPTED = ("tls://", "wss://")
 
 
 class Workers:
     """A connection to the scheduler. Workers may join and leave at any time."""
 
     def __init__(self, settings: ClusterSettings) -> None:
-        self._address, self._wait_seconds = settings.scheduler, settings.wait_seconds
+        self._address, self._wait_seconds = settings.scheduler or "", settings.wait_seconds
         self._runner, self._open = DaskTaskRunner(address=settings.scheduler), ExitStack()
 
     def __enter__(self) -> Self:
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # we report its failures
+        self._check_private(self._address)
         with ExitStack() as opening:
             opening.enter_context(self._runner)
             try:
                 self._client: Any = self._runner.client  # its types are those of its async mode
             except (OSError, ValueError) as error:
+                also = ", and give both the same certificate" * self._address.startswith(_ENCRYPTED)
                 raise LatticeError(
                     f"No Dask scheduler answers at {self._address} ({error}): "
-                    "start it, or correct cluster.scheduler."
+                    f"start it, or correct cluster.scheduler{also}."
                 ) from error
+            except (TypeError, RuntimeError) as error:  # Dask's, when it has no certificate or must use one
+                raise LatticeError(
+                    f"Dask's TLS settings do not suit {self._address}: use a tls:// address, and set "
+                    "DASK_DISTRIBUTED__COMM__TLS__CA_FILE and the rest as docs/cluster.md shows."
+                ) from error
+            self._check_private(self._client.scheduler_info()["address"])  # it may listen more widely
             self._open = opening.pop_all()
         return self
 
@@ -134,8 +144,22 @@ class Workers:
     def _threads(self) -> list[int]:
         with suppress(OSError):
             if self._client.status == "running":
-                return list(self._client.nthreads().values())
+                threads = self._client.nthreads()
+                for worker in threads:
+                    self._check_private(worker)
+                return list(threads.values())
         raise self._lost_scheduler()
+
+    @staticmethod
+    def _check_private(address: str) -> None:
+        """Every task carries conversations and Prefect's password."""
+        whole = address if "://" in address else f"tcp://{address}"
+        with suppress(ValueError):  # Dask says what is wrong with such an address
+            if not (whole.startswith(_ENCRYPTED) or is_loopback(whole)):
+                raise LatticeError(
+                    f"Dask at {address} has no TLS, so anyone on the network can run code as you: "
+                    "restart the scheduler and its workers with a certificate, as docs/cluster.md shows."
+                )
 
     def _submit(self, assignment: Assignment, call: partial[Any]) -> PrefectDaskFuture[Any]:
         task: Any = call.func

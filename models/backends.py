@@ -13,6 +13,7 @@ from .generation import LocalGenerator
 from .interfaces import Generator
 from .lineup import Lineup
 from .served import ServedGenerator
+from .server_client import ServerClient
 from .vllm_process import find_vllm, running_vllm
 
 # The simulator's instruction takes the place of u2, and may be the longer of the two.
@@ -28,7 +29,7 @@ def check_generation_backend(lineup: Lineup, aliases: Iterable[str] | None = Non
         for alias in lineup.study.models if aliases is None else aliases:
             _check_capturable(lineup.checkpoints[alias])
             if url := lineup.study.models[alias].url:
-                _connect(lineup, alias, url)
+                _connect(lineup, alias, ServerClient(url))
             elif not lineup.study.cluster.scheduler:  # a cluster's workers each start their own
                 find_vllm()
 
@@ -44,14 +45,16 @@ def generator_for(lineup: Lineup, alias: str) -> Generator:
     if (lineup, alias) not in _connected:
         _connected.clear()
         _server.close()
-        if not (url := lineup.study.models[alias].url):
+        if url := lineup.study.models[alias].url:
+            server = ServerClient(url)
+        else:
             unload_model()
             tokens = _context_tokens(lineup) + _SPARE_TOKENS
             tokens = min(tokens, checkpoint.max_tokens or tokens)
-            url = _server.enter_context(
+            server = _server.enter_context(
                 running_vllm(checkpoint, lineup.device, tokens, settings.gpu_memory_share)
             )
-        _connected[lineup, alias] = _connect(lineup, alias, url)
+        _connected[lineup, alias] = _connect(lineup, alias, server)
     return _connected[lineup, alias]
 
 
@@ -74,8 +77,10 @@ def _check_capturable(checkpoint: Checkpoint) -> None:
         find_blocks(AutoModelForCausalLM.from_config(config, trust_remote_code=checkpoint.trust_remote_code))
 
 
-def _connect(lineup: Lineup, alias: str, url: str) -> ServedGenerator:
-    return ServedGenerator(url, lineup.checkpoints[alias], lineup.study.generation, _context_tokens(lineup))
+def _connect(lineup: Lineup, alias: str, server: ServerClient) -> ServedGenerator:
+    return ServedGenerator(
+        server, lineup.checkpoints[alias], lineup.study.generation, _context_tokens(lineup)
+    )
 
 
 def _context_tokens(lineup: Lineup) -> int:

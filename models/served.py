@@ -19,9 +19,9 @@ class ServedGenerator:
     """Building one refuses a server that holds another model, has too short a context or does not sample."""
 
     def __init__(
-        self, url: str, checkpoint: Checkpoint, settings: GenerationSettings, context_tokens: int
+        self, server: ServerClient, checkpoint: Checkpoint, settings: GenerationSettings, context_tokens: int
     ) -> None:
-        self._server, self._checkpoint, self._sampling = ServerClient(url), checkpoint, settings.sampling
+        self._server, self._checkpoint, self._sampling = server, checkpoint, settings.sampling
         card = self._find_model()
         if (limit := card.get("max_model_len")) and limit < context_tokens:
             raise self._server.failure(

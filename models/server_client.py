@@ -1,17 +1,17 @@
 """HTTP with a completions server: many requests in flight, retries, and failures as one line."""
 
 import asyncio
-import ipaddress
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_exponential, wait_random
 
 from ..errors import LatticeError
+from ..study.addresses import is_loopback
 from .chat import stated_cause
 
 Json = dict[str, Any]
@@ -27,8 +27,11 @@ class ServerError(LatticeError):
 
 
 class ServerClient:
-    def __init__(self, url: str) -> None:
-        self.url, self._key = url, os.environ.get("VLLM_API_KEY", "").strip()
+    def __init__(self, address: str | Path, key: str | None = None) -> None:
+        """`address` is a URL, or the path of a Unix socket."""
+        self.address, self._key = address, key or os.environ.get("VLLM_API_KEY", "").strip()
+        self._socket = str(address) if isinstance(address, Path) else None
+        url = "http://localhost" if self._socket else str(address)
         if not (self._key.isascii() and self._key.isprintable()):
             raise LatticeError("VLLM_API_KEY holds a character that no key has: set it again.")
         self._options: Json = {
@@ -36,12 +39,17 @@ class ServerClient:
             "headers": {"Authorization": f"Bearer {self._key}"} if self._key else {},
             "timeout": _TIMEOUT,
             "verify": httpx2.create_ssl_context(),
-            "trust_env": not _is_loopback(url),  # a proxy cannot reach our loopback
+            "trust_env": not is_loopback(url),  # a proxy cannot reach our loopback
         }
+
+    def _options_for(self, transport: Callable[..., object]) -> Json:
+        if not self._socket:
+            return self._options
+        return self._options | {"transport": transport(uds=self._socket, verify=self._options["verify"])}
 
     def models(self) -> list[Json]:
         """Asked once, with no retry, so that a wrong address fails at once."""
-        with self.explained(), httpx2.Client(**self._options) as client:
+        with self.explained(), httpx2.Client(**self._options_for(httpx2.HTTPTransport)) as client:
             cards = client.get("/v1/models", timeout=30).raise_for_status().json()["data"]
             return [card | {"id": str(card["id"])} for card in cards]
 
@@ -58,7 +66,7 @@ class ServerClient:
 
         async def work() -> None:
             # A connection each: a shared pool scans all its connections for every request.
-            async with httpx2.AsyncClient(**self._options) as client:
+            async with httpx2.AsyncClient(**self._options_for(httpx2.AsyncHTTPTransport)) as client:
                 for index, body in waiting:
                     retrying = AsyncRetrying(
                         retry=retry_if_exception(_may_pass),
@@ -95,7 +103,7 @@ class ServerClient:
             raise self.failure("does not answer as a completions server would: check the address.") from None
 
     def failure(self, what: str) -> ServerError:
-        return ServerError(f"The server at {self.url} {what}")
+        return ServerError(f"The server at {self.address} {what}")
 
     def _reason(self, response: httpx2.Response) -> str:
         try:
@@ -115,11 +123,3 @@ def _may_pass(error: BaseException) -> bool:
         return error.response.status_code in (408, 429) or error.response.status_code >= 500
     # A server that held a request for the whole timeout is stuck.
     return isinstance(error, httpx2.TransportError) and not isinstance(error, httpx2.ReadTimeout)
-
-
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

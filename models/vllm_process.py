@@ -12,11 +12,13 @@ from pathlib import Path
 
 from ..errors import LatticeError
 from .checkpoint import Checkpoint
-from .processes import free_port, guarded_process
+from .passwords import new_secret
+from .processes import guarded_process
 from .server_client import ServerClient, ServerError
 
 _START_SECONDS = 3600  # a first start downloads the weights
 _STOP_SECONDS = 30
+_LONGEST_FOLDER = 60  # a socket's whole path has about 100 bytes
 
 
 def find_vllm() -> Path:
@@ -37,12 +39,10 @@ def find_vllm() -> Path:
 @contextmanager
 def running_vllm(
     checkpoint: Checkpoint, device: str, context_tokens: int, memory_share: float
-) -> Iterator[str]:
-    """Yields the URL of a server that is ready. Its log is kept only if it fails."""
-    program, port = find_vllm(), free_port()
+) -> Iterator[ServerClient]:
+    """Yields the client of a server that is ready. Its log is kept only if it fails."""
+    program = find_vllm()
     options = {
-        "host": "127.0.0.1",
-        "port": port,
         "dtype": checkpoint.dtype,
         "max-model-len": context_tokens,
         "gpu-memory-utilization": memory_share,
@@ -56,15 +56,19 @@ def running_vllm(
     command += ["--trust-remote-code"] * checkpoint.trust_remote_code
     environment = _environment(program, device, checkpoint.gpus)
     descriptor, name = tempfile.mkstemp(prefix="lattice-vllm-", suffix=".log")
-    log, keep_log, url = Path(name), False, f"http://127.0.0.1:{port}"
+    log, keep_log = Path(name), False
     try:
         with (
             os.fdopen(descriptor, "wb") as output,
-            guarded_process(command, environment, output, _STOP_SECONDS) as server,
+            _private_socket() as (socket, key),
+            guarded_process(
+                [*command, f"--uds={socket}"], environment | {"VLLM_API_KEY": key}, output, _STOP_SECONDS
+            ) as server,
         ):
             try:
-                _wait_until_ready(server, ServerClient(url))
-                yield url
+                client = ServerClient(socket, key)
+                _wait_until_ready(server, client)
+                yield client
             except ServerError as error:
                 keep_log = True
                 if server.poll() is None:
@@ -78,8 +82,20 @@ def running_vllm(
             log.unlink(missing_ok=True)
 
 
+@contextmanager
+def _private_socket() -> Iterator[tuple[Path, str]]:
+    """A socket's path and an API key. The key leaves routes such as /invocations open, so a port won't do."""
+    parent = tempfile.gettempdir()
+    parent = parent if len(os.fsencode(parent)) <= _LONGEST_FOLDER else "/tmp"
+    with (
+        tempfile.TemporaryDirectory(prefix="lattice-vllm-", dir=parent) as folder,  # only we can enter it
+        new_secret(Path(folder, "api-key")) as key,
+    ):
+        yield Path(folder, "socket"), key.value
+
+
 def _environment(program: Path, device: str, gpus: int) -> dict[str, str]:
-    environment = {"VLLM_NO_USAGE_STATS": "1"} | dict(os.environ)
+    environment = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"} | dict(os.environ)
     environment.pop("PYTHONPATH", None)  # our packages must not shadow its own
     environment["PATH"] = os.pathsep.join([str(program.parent), *os.get_exec_path()])  # for its build tools
     if index := device.partition(":")[2]:

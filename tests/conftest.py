@@ -12,7 +12,13 @@ from speaker_lattice.flows.environment import configure_hub, configure_prefect
 # Set before anything imports torch or Prefect. Tiny tensors gain nothing from threads, and every
 # flow in the tests shares one temporary Prefect server.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
-for _name in ("PREFECT_API_URL", "PREFECT_HOME", "LATTICE_LAKE"):
+for _name in (
+    "PREFECT_API_URL",
+    "PREFECT_HOME",
+    "PREFECT_SERVER_API_AUTH_STRING",
+    "LATTICE_LAKE",
+    "ANTHROPIC_BASE_URL",
+):
     os.environ.pop(_name, None)
 if "TEST_PREFECT_API_URL" in os.environ:  # a server left running saves its start in each test run
     os.environ["PREFECT_API_URL"] = os.environ["TEST_PREFECT_API_URL"]

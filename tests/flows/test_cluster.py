@@ -126,6 +126,21 @@ def test_a_cluster_that_cannot_work_is_refused_with_the_fix(cluster, finished, t
         refused("No Dask scheduler answers", "cluster.scheduler=nonsense://127.0.0.1")
 
 
+def test_dask_without_tls_is_refused_wherever_it_is_off_loopback(address, finished, tmp_path, monkeypatch):
+    def device(scheduler=address):
+        return study_device(study_with(finished, "device=auto", f"cluster.scheduler={scheduler}"))
+
+    with pytest.raises(LatticeError, match="DASK_DISTRIBUTED__COMM__TLS"):
+        device(address.replace("tcp", "tls"))
+    alias = address.replace("127.0.0.1", "localhost")
+    with worker(address, tmp_path):
+        # What the study names, what the scheduler listens on, and the worker.
+        for on_loopback in ([], [alias], [alias, address]):
+            monkeypatch.setattr(workers, "is_loopback", on_loopback.__contains__)
+            with pytest.raises(LatticeError, match="has no TLS"):
+                device(alias)
+
+
 @pytest.mark.parametrize(
     ("change", "advice"),
     [

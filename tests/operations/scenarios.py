@@ -70,6 +70,16 @@ def started(*arguments, program=LATTICE, **environment):
     assert process.returncode == 0
 
 
+def log_in(server):
+    """Follows what the server prints, and gives the password."""
+    assert server.stdout.readline() == f"Prefect's UI: {ADDRESS}\n"
+    command = server.stdout.readline().partition("prints: ")[2]
+    password = CLIENT["PREFECT_API_AUTH_STRING"] = subprocess.check_output(command, shell=True, text=True)
+    assert API.post("/flow_runs/count", auth=None).status_code == 401
+    API.auth = tuple(password.split(":"))
+    return password
+
+
 def prefect(*arguments):
     command = [sys.executable, "-m", "prefect", "--no-prompt", *arguments]
     subprocess.run(command, env=os.environ | CLIENT, check=True, timeout=900)
@@ -114,7 +124,7 @@ def assert_both_complete():
 def worker(study):
     shutil.copy(Path(__file__).parents[2] / "prefect.yaml", ".")
     with started("ui", **QUICK_SCHEDULER) as server:
-        assert server.stdout.readline() == f"Prefect's UI: {ADDRESS}\n"
+        log_in(server)
         assert API.get(f"{ADDRESS}/ui-settings").json()["api_url"] == "/api"
         stranger = API.get("/health", headers={"Origin": "http://127.0.0.1:1"})
         assert "access-control-allow-origin" not in stranger.headers
@@ -130,12 +140,16 @@ def worker(study):
 
 def serve(study):
     with started("serve", study, **QUICK_SCHEDULER) as server:
-        assert server.stdout.readline() == f"Prefect's UI: {ADDRESS}\n"
+        log_in(server)
         trigger_and_schedule(through="corpus")
         assert_both_complete()
         with started("ui", **CLIENT) as pointed:
             assert pointed.stdout.readline() == f"Prefect's UI: {ADDRESS}\n"
             pointed.wait()
+    password = CLIENT["PREFECT_API_AUTH_STRING"].partition(":")[2].encode()
+    assert [
+        file for file in Path("lake").rglob("*") if file.is_file() and password in file.read_bytes()
+    ] == []
 
 
 def watch(study):
@@ -144,7 +158,7 @@ def watch(study):
     with started("run", study, *quick, "--set", "generation.batch_size=1", program=COUNTING_LATTICE) as run:
         wait_for(Path("lake/lake.json").exists)
         with started("ui") as server:  # on a new lake, while the run's own server starts
-            server.stdout.readline()
+            log_in(server)
             wait_for(lambda: post("/task_runs/count"))
             assert flow_run("study")["state_name"] == "Running"
         run.wait()
@@ -156,7 +170,7 @@ def browse():
     tasks = int(Path("tasks.txt").read_text())
     assert tasks >= 500
     with started("ui") as server, sync_playwright() as playwright:
-        server.stdout.readline()
+        password = log_in(server)
         own = {"subflow_runs": {"exists_": False}}  # Prefect also makes a task for each subflow
         completed = own | {"state": {"type": {"any_": ["COMPLETED"]}}}
         assert (
@@ -175,6 +189,9 @@ def browse():
         requested = []
         page.on("request", lambda request: requested.append(request.url))
         page.goto(ADDRESS)
+        page.locator("input[type=password]").fill(password)
+        page.keyboard.press("Enter")
+        page.wait_for_url("**/dashboard*")
         home = page.url.partition("/dashboard")[0].rstrip("/")
 
         for name, tab, text in (

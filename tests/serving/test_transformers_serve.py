@@ -8,6 +8,7 @@ from speaker_lattice.models.checkpoint import load_encoder, load_model, resolve_
 from speaker_lattice.models.generation import LocalGenerator
 from speaker_lattice.models.interfaces import TurnRequest
 from speaker_lattice.models.served import ServedGenerator
+from speaker_lattice.models.server_client import ServerClient
 from speaker_lattice.study.model_settings import GenerationSettings, ModelSettings
 from support.tiny import corpus_texts, tiny_model, tiny_tokenizer
 from support.transformers_serve import transformers_serve
@@ -39,12 +40,12 @@ def test_greedy_turns_equal_the_local_back_ends(served):
         requests
     )
     assert {turn.finish_reason for turn in local} == {"stop_token", "stop_string", "length"}
-    assert ServedGenerator(url, checkpoint, settings, 100).generate(requests) == local
+    assert ServedGenerator(ServerClient(url), checkpoint, settings, 100).generate(requests) == local
 
 
 def test_the_seed_decides_the_sample(served):
     url, checkpoint = served
-    generator = ServedGenerator(url, checkpoint, GenerationSettings(max_new_tokens=6), 100)
+    generator = ServedGenerator(ServerClient(url), checkpoint, GenerationSettings(max_new_tokens=6), 100)
     seeds = (2**60 - 1, 7, 2**60 - 1)
     first, other, again = generator.generate([TurnRequest(prompts(checkpoint, 1)[0], seed) for seed in seeds])
     assert first == again != other
@@ -52,7 +53,7 @@ def test_the_seed_decides_the_sample(served):
 
 def test_a_prompt_that_no_text_spells_is_refused(served):
     url, checkpoint = served
-    generator = ServedGenerator(url, checkpoint, GenerationSettings(temperature=0.0), 100)
+    generator = ServedGenerator(ServerClient(url), checkpoint, GenerationSettings(temperature=0.0), 100)
     with pytest.raises(LatticeError, match="No text gives"):
         generator.generate([TurnRequest(prompts(checkpoint, 1)[0][1:], 0)])
 
@@ -60,4 +61,4 @@ def test_a_prompt_that_no_text_spells_is_refused(served):
 def test_another_model_is_refused(served, tiny_models):
     other = resolve_checkpoint(ModelSettings(name=str(tiny_models / "base")), "cpu")
     with pytest.raises(LatticeError, match=r"holds .*served.*, not .*base"):
-        ServedGenerator(served[0], other, GenerationSettings(), 100)
+        ServedGenerator(ServerClient(served[0]), other, GenerationSettings(), 100)

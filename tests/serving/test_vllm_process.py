@@ -8,6 +8,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import pytest
 from transformers import AutoConfig
 
@@ -16,6 +17,7 @@ from speaker_lattice.models import vllm_process
 from speaker_lattice.models.backends import check_generation_backend, generating, generator_for
 from speaker_lattice.models.interfaces import TurnRequest
 from speaker_lattice.models.lineup import Lineup
+from speaker_lattice.models.server_client import ServerClient
 from speaker_lattice.study.files import load_study
 from support.tiny import tiny_tokenizer, write_study
 from support.vllm_mock import install_stand_in, is_running, starts
@@ -44,15 +46,11 @@ def all_end(program):
     return pids and not any(map(is_running, pids))
 
 
-def test_the_back_end_is_in_the_key_but_not_how_it_is_reached(lineup_with):
+def test_the_back_end_is_in_the_key_but_not_how_requests_are_grouped(lineup_with):
     def fingerprint(*overrides):
         return lineup_with(*overrides).generation_fingerprint("instruct")
 
-    reached = (
-        "models.instruct.url=http://localhost:1",
-        "generation.concurrency=3",
-        "generation.batch_size=3",
-    )
+    reached = ("generation.concurrency=3", "generation.batch_size=3")
     assert fingerprint() == fingerprint(*reached) != fingerprint("generation.backend=transformers")
 
 
@@ -88,9 +86,32 @@ def test_the_server_and_its_worker_end_with_the_stage(program, lineup_with, endi
         assert generator_for(lineup, "instruct") is generator_for(lineup, "instruct")
         raise ending("as raised")
     (start,) = starts(program)
-    assert (start["host"], start["dtype"], start["gpu_memory_utilization"]) == ("127.0.0.1", "float32", 0.5)
+    assert (start["dtype"], start["gpu_memory_utilization"]) == ("float32", 0.5)
     assert (start["load_format"], start["trust_remote_code"]) == ("safetensors", False)
     assert all_end(program) and not list(program.parent.glob("*.log"))
+
+
+@pytest.mark.parametrize("temporary", ["short", "long" * 30], ids=["short", "too long for a socket"])
+def test_only_its_owner_reaches_the_server_and_each_start_has_its_own_key(
+    program, checkpoint, monkeypatch, temporary
+):
+    (program.parent / temporary).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(program.parent / temporary))
+    monkeypatch.setenv("VLLM_API_KEY", "the-key-of-another-server")
+    keys = set()
+    for _ in range(2):
+        with vllm_process.running_vllm(checkpoint, "cpu", 99, 0.9) as client:
+            start = starts(program)[-1]
+            socket, server = Path(start["uds"]), psutil.Process(start["pids"][0])
+            file = socket.with_name("api-key")
+            keys.add(key := file.read_text())
+            assert (socket.parent.stat().st_mode & 0o777, file.stat().st_mode & 0o777) == (0o700, 0o600)
+            assert not server.net_connections("inet") and key not in " ".join(server.cmdline())
+            assert client.models() == ServerClient(socket, key).models() != []
+            with pytest.raises(LatticeError, match="wants a key"):
+                ServerClient(socket).models()
+        assert not socket.parent.exists()
+    assert len(keys) == 2
 
 
 def test_a_hub_model_is_served_at_its_revision_on_the_studys_gpus(program, checkpoint, monkeypatch):

@@ -15,6 +15,7 @@ from speaker_lattice.models.checkpoint import load_encoder, load_model, stop_tok
 from speaker_lattice.models.generation import LocalGenerator
 from speaker_lattice.models.interfaces import TurnRequest
 from speaker_lattice.models.served import ServedGenerator
+from speaker_lattice.models.server_client import ServerClient
 from speaker_lattice.study.model_settings import GenerationSettings, Sampling
 from support.vllm_mock import mock_vllm
 
@@ -31,7 +32,7 @@ def server(checkpoint):
 def connect(server, checkpoint):
     def build(model=checkpoint, **settings):
         generator = ServedGenerator(
-            server.url, model, GenerationSettings(**{"max_new_tokens": 12} | settings), 2000
+            ServerClient(server.url), model, GenerationSettings(**{"max_new_tokens": 12} | settings), 2000
         )
         server.bodies.clear()
         return generator

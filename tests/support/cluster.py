@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from distributed import Scheduler, Worker
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.context import refresh_global_settings_context
 
 from speaker_lattice.analysis import Workspace
 from speaker_lattice.models import backends, checkpoint
@@ -101,6 +102,8 @@ def _work(tell, address, folder, quirks, threads):
 
     checkpoint.find_blocks = noting_loads
     writer.write_deltalake = writer.DeltaTable = None  # only the flow commits
+    os.environ.pop("PREFECT_API_AUTH_STRING", None)  # as on another host: it must come with each task
+    refresh_global_settings_context()
     for quirk in quirks:
         quirk(folder)
     options = {"nthreads": threads, "memory_limit": 0, "local_directory": folder}

@@ -7,12 +7,14 @@ import argparse
 import json
 import os
 import random
+import socket
 import sys
 import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from socketserver import TCPServer
 
 # The fields of vLLM's CompletionRequest that bear on a plain completion. vLLM ignores any other.
 FIELDS = {
@@ -30,9 +32,10 @@ def random_tokens(body):
 class MockVllm(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, model, port=0):
-        super().__init__(("127.0.0.1", port), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, model, socket_path=None):
+        self.address_family = socket.AF_UNIX if socket_path else socket.AF_INET
+        super().__init__(socket_path or ("127.0.0.1", 0), _Handler)
+        self.url = socket_path or f"http://127.0.0.1:{self.server_address[1]}"
         self.card = {"id": str(model), "root": str(model), "owned_by": "vllm", "max_model_len": 4096}
         self.write = random_tokens  # a request's body -> the tokens that the model would write
         self.decode = None  # with a tokenizer's, stop strings end the turn
@@ -40,6 +43,9 @@ class MockVllm(ThreadingHTTPServer):
         self.edit = lambda answer: answer
         self.key = None
         self.bodies = []
+
+    def server_bind(self):
+        TCPServer.server_bind(self)  # HTTPServer's own wants a host and a port
 
     def complete(self, body):
         self.bodies.append(body)
@@ -127,9 +133,9 @@ def _serve():
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("command", choices=["serve"])
     parser.add_argument("model")
-    for flag in ("host", "dtype", "generation-config", "revision", "tokenizer-revision", "load-format"):
+    for flag in ("uds", "dtype", "generation-config", "revision", "tokenizer-revision", "load-format"):
         parser.add_argument(f"--{flag}")
-    for flag, kind in (("port", int), ("max-model-len", int), ("gpu-memory-utilization", float)):
+    for flag, kind in (("max-model-len", int), ("gpu-memory-utilization", float)):
         parser.add_argument(f"--{flag}", type=kind)
     parser.add_argument("--tensor-parallel-size", type=int)
     parser.add_argument("--trust-remote-code", action="store_true")
@@ -146,7 +152,8 @@ def _serve():
         )
     if os.environ.get("STAND_IN_FAILS"):
         sys.exit("ValueError: Free memory on device is too little\nRuntimeError: Engine core failed")
-    server = MockVllm(options.model, options.port)
+    server = MockVllm(options.model, options.uds)
+    server.key = os.environ.get("VLLM_API_KEY")
     server.card["max_model_len"] = options.max_model_len
     server.serve_forever()
 
