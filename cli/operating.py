@@ -32,7 +32,7 @@ def declare(commands: Commands) -> None:
             "--tls",
             metavar="FILE",
             type=lambda name: Path(name).expanduser().absolute(),
-            help="serve HTTPS with the certificate and key in this PEM file; another --host needs it",
+            help="serve HTTPS with the self-signed certificate and key in this PEM file",
         )
     showing.add_argument("--no-browser", action="store_true", help="only print the address")
 
@@ -69,7 +69,7 @@ def ui(arguments: Namespace) -> None:
     from ..storage.folder import check_lake
 
     root = lake_path(arguments.lake)
-    if not os.environ.get("PREFECT_API_URL"):
+    if not (os.environ.get("PREFECT_API_URL") or os.environ.get("PREFECT_HOME")):  # the history is the lake's
         check_lake(root)
     configure_prefect(root)
     from ..flows.lasting_server import prefect_server

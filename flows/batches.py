@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any, cast
 
 from ..errors import LatticeError
@@ -101,7 +102,8 @@ class Batches:
                 cause = f"a run against {recorded_endpoint(sent_with) or 'its own address'} will collect it"
         except (RequestFailed, LatticeError) as error:
             cause = str(error)
-        say(f"  a batch for {batch['model']} holds ${batch['reserved_usd']:,.2f} of any cap: {cause}")
+        held = f"  a batch for {batch['model']} holds ${batch['reserved_usd']:,.2f} of the cap: {cause}"
+        _say_once(self._run.id, batch["submission_id"], held)
 
     def _settle(self, batch: dict[str, Any]) -> bool:
         """Whether the batch is now dealt with."""
@@ -164,6 +166,11 @@ class Batches:
         row |= {"role": self._service.role, "model": self._service.model}
         self._run.store([(API_BATCHES.name, API_BATCHES.from_rows([row]))])
         self._run.flush()
+
+
+@cache
+def _say_once(_run_id: str, _submission_id: str, text: str) -> None:
+    say(text)
 
 
 def _sent_with(run: Run, batch: dict[str, Any]) -> dict[str, Any]:

@@ -56,10 +56,10 @@ class Endpoint:
         return digest(plain, self._settings.endpoint)
 
     def former(self) -> str | None:
-        """Where the lake's runs last reached this model, if the present run is the first to use it here."""
+        """The last other address at which the lake's runs reached this model."""
         used = [recorded_endpoint(table) for *_, table in self._runs]
         others = [e for e in used if e and e not in (_WITHHELD, *self._addresses)]
-        return others[-1] if others and used.count(self._settings.endpoint) <= 1 else None
+        return others[-1] if others else None
 
     @cached_property
     def _runs(self) -> list[tuple[str, str, Table]]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 
+from prefect import get_client
 from prefect.settings import get_current_settings
 
 from ..errors import LatticeError
@@ -88,6 +89,10 @@ def prefect_server(
         running_server(str(bound), port, password, variables) as process,
     ):
         report_to(f"{address}/api", password)
+        if takes_orders and tls_file and (error := get_client(sync_client=True).api_healthcheck()):
+            raise LatticeError(
+                f"--tls {tls_file}: give a self-signed certificate that names {name} ({error})."
+            )
         yield Server(f"{address}/api", address, process, file, tls_file)
 
 

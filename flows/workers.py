@@ -55,16 +55,16 @@ class Workers:
             opening.enter_context(self._runner)
             try:
                 self._client: Any = self._runner.client  # its types are those of its async mode
+            except (TypeError, RuntimeError, FileNotFoundError) as error:  # no certificate, or one is due
+                raise LatticeError(
+                    f"Dask's TLS settings do not suit {self._address}: use a tls:// address, and set "
+                    "DASK_DISTRIBUTED__COMM__TLS__CA_FILE and the rest as docs/cluster.md shows."
+                ) from error
             except (OSError, ValueError) as error:
                 also = ", and give both the same certificate" * self._address.startswith(_ENCRYPTED)
                 raise LatticeError(
                     f"No Dask scheduler answers at {self._address} ({error}): "
                     f"start it, or correct cluster.scheduler{also}."
-                ) from error
-            except (TypeError, RuntimeError) as error:  # Dask's, when it has no certificate or must use one
-                raise LatticeError(
-                    f"Dask's TLS settings do not suit {self._address}: use a tls:// address, and set "
-                    "DASK_DISTRIBUTED__COMM__TLS__CA_FILE and the rest as docs/cluster.md shows."
                 ) from error
             self._check_private(self._client.scheduler_info()["address"])  # it may listen more widely
             self._open = opening.pop_all()
