@@ -53,7 +53,7 @@ def plan_study(study: Study, root: Path) -> Plan:
         forecast = Forecast(sql, lineup, conversations)
         openings = dict(conversations["conversation_id", "u1"].rows())
         stages = forecast.stages | {"fit": _fits(sql, study, forecast, related_by_opening(openings))}
-        spent, _ = read_spending(sql)
+        spent, _ = read_spending(sql, study.name)
     return Plan(len(conversations), stages, sum(forecast.pending.values()), spent, free_bytes(root))
 
 

@@ -107,11 +107,12 @@ class Snapshot:
     @contextmanager
     def offering(self, rows: pa.Table) -> Iterator[None]:
         """Meanwhile queries can read the rows as `offered`."""
-        self._database.connection.register("offered", rows)
-        try:
-            yield
-        finally:
-            self._database.connection.unregister("offered")
+        with one_line_errors():  # a Ctrl-C can land in either call
+            self._database.connection.register("offered", rows)
+            try:
+                yield
+            finally:
+                self._database.connection.unregister("offered")
 
 
 def choose_study(lake: Lake | Snapshot, name: str | None) -> str:

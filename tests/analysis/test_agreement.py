@@ -100,7 +100,9 @@ def test_near_copies_count_once_and_rows_that_only_begin_alike_all_stay():
     arrays, jitter = shifted_arrays(), 1e-3 * np.random.default_rng(1).normal(size=(4, 30, 96))
     doubled = [np.vstack([values, values[:30] + noise]) for values, noise in zip(arrays, jitter, strict=True)]
     once, twice = agreement(*arrays), agreement(*doubled)
-    assert (twice.n, twice.agreement, twice.agreement_low) == pytest.approx((80, once.agreement, once.agreement_low))
+    assert (twice.n, twice.agreement, twice.agreement_low) == pytest.approx(
+        (80, once.agreement, once.agreement_low)
+    )
     x_S, y_S, x_T, y_T = arrays
     group = [name[:-1] for name in make_ids(80)[::-1]]
     grouped = fit_agreement(Cell(make_ids(80), x_S, y_S, group), Cell(make_ids(80), x_T, y_T), twin=False)

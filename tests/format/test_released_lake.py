@@ -16,6 +16,13 @@ from speaker_lattice.sql.lake import Snapshot
 from speaker_lattice.storage.folder import live_files
 
 ANY_OF_A_TIE = ["commonest_text"]
+WITHDRAWN = {"headline_draws": "^recovery"} | dict.fromkeys(
+    (
+        *("headline", "headline_contrasts", "headline_rungs", "headline_comparisons"),
+        *("depth_control", "replicate_control", "subset_control"),
+    ),
+    "(low|high|draws)$",
+)
 
 
 @pytest.fixture(scope="module")
@@ -58,20 +65,21 @@ def test_every_released_view_gives_the_released_figures_and_every_later_one_open
         if view == "key_counts":
             rows = rows.filter(pl.col("table_name").is_in(list(released_rows(released))))
         if view in figures:
-            assert_holds(view, rows, figures[view].drop(ANY_OF_A_TIE, strict=False))
+            then = figures[view].drop(ANY_OF_A_TIE, strict=False)
+            # The release gave intervals for shares of ceilings that may be zero.
+            withdrawn = then.select(pl.selectors.matches(WITHDRAWN.get(view, "^$"))).columns
+            assert_holds(view, rows.drop(withdrawn), then.drop(withdrawn))
 
 
 @pytest.mark.parametrize(
     ("study", "stages"),
     [
-        ("local", {"render", "generate", "simulate", "judge", "capture", "fit"}),
+        ("local", {"render", "generate", "simulate", "judge", "capture"}),
         ("paid", {"render", "generate", "simulate", "judge"}),  # it was run --through judge
-        ("turns", {"render", "generate", "simulate", "judge", "capture", "fit"}),
+        ("turns", {"render", "generate", "simulate", "judge", "capture"}),
     ],
 )
-def test_a_released_study_has_nothing_left_to_compute_or_pay_for(
-    released, lattice, monkeypatch, study, stages
-):
+def test_a_released_study_has_only_its_fits_left_to_compute(released, lattice, monkeypatch, study, stages):
     monkeypatch.chdir(released)
     changes = overrides(released, study)
     status, out, err = lattice("plan", "local.toml", "--lake", "lake", "--format", "json", *changes)
@@ -79,21 +87,22 @@ def test_a_released_study_has_nothing_left_to_compute_or_pay_for(
     assert {row["stage"] for row in json.loads(out) if row["cached"] and not row["left"]} >= stages
 
 
-def test_released_activations_keep_their_keys_and_settings_ids(released, lattice, tmp_path):
+def test_released_activations_gain_the_agreement_from_their_stored_vectors(released, lattice, tmp_path):
     root = shutil.copytree(released / "lake", tmp_path / "lake")
-    status, _, err = lattice("fit", released / "imported", "--lake", root, *overrides(released, "imported"))
-    assert status == 0, err
+    [(old,)] = Lake(root).sql("select run_id from runs where study = 'imported'").rows()
+    # Its folder has moved, which makes another study.
+    status, out, err = lattice("fit", released / "imported", "--lake", root, *overrides(released, "imported"))
+    assert status == 0 and "Is it the same map?" in out, err
     lake = Lake(root)
-    then, now = lake.sql("select plan_id from runs where study like 'imported%' order by started_at")[
-        "plan_id"
-    ]
-    for query in (
-        "select condition, conversation_id, key from planned_rows",
-        "select battery, settings_id, source, target, basis, key from planned_units",
-    ):
-        plans = [
-            lake.sql(f"{query} where plan_id = $id order by all", {"id": id}).rows() for id in (then, now)
-        ]
-        assert plans[0] == plans[1] != []
-    for table in ("activation_index", "cell_fits", "ladder_fits", "sweep_fits"):
-        assert lake.sql(f"select count(*) from {table}").item() == released_rows(released)[table]
+    assert (
+        lake.sql("select count(*) from activation_index").item()
+        == released_rows(released)["activation_index"]
+    )
+    assert lake.sql("select count(*) from agreement_digest where verdict is not null").item() == 4
+    ceilings = """select ceiling from pair_digest join fit_settings using (study, settings_id)
+        where variant = 'short' and (study = 'imported') = $old and study like 'imported%'
+        order by source, target, basis"""
+    then, now = (
+        Lake(root, run=old).sql(ceilings, {"old": each})["ceiling"].to_list() for each in (True, False)
+    )
+    assert now == pytest.approx(then) and len(now) == 12

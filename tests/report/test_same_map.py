@@ -149,6 +149,7 @@ def test_an_invalid_arm_has_no_verdict(tmp_path):
     [
         ({"source": "wren_noexchange", "target": "wren_noexchange", "arm": "prefix"}, "constant_by_design"),
         ({"source": "wren_noexchange", "target": "wren_noexchange"}, "constant_input"),
+        ({"source": "user_real_noexchange", "target": "user_real_noexchange"}, "constant_by_design"),
         ({"layer": 0}, "constant_by_design"),
         ({"arm": "prefix"}, "constant_input"),
     ],
@@ -171,4 +172,4 @@ def test_a_share_of_a_ceiling_that_may_be_zero_has_no_interval_anywhere(tmp_path
         rows = lake.sql(f"select distinct pair_class, {low} is null from {view} order by all").rows()
         assert rows == [("framing", True), ("identity", False)]
     contrasts = lake.sql("select estimate, low, high from headline_contrasts")
-    assert contrasts.rows() == [(pytest.approx(0.4), None, None)] * 2
+    assert contrasts.rows() == [(pytest.approx(0.4), None, None)] * 4

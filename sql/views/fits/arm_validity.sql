@@ -19,9 +19,10 @@ select
         when late_inputs > 0 then 'input_not_before_target'
         when identity_r2 >= 0.999 then 'predicts_itself'
         when is_constant then 'constant_target'
-        -- An embedding is its token's alone, and with no first exchange only the header precedes the prefix.
+        -- An embedding is its token's alone, and with no first exchange only the header precedes u2.
         when layer = 0 and (constant_input or constant_target)
-            or constant_input and arm = 'prefix' and bridge = 'no_first_exchange' then 'constant_by_design'
+            or constant_input and bridge = 'no_first_exchange' and (arm = 'prefix' or is_user)
+            then 'constant_by_design'
         when constant_target then 'constant_target'
         when constant_input then 'constant_input'
     end as invalid_reason,
