@@ -23,7 +23,8 @@ CASES = {
         "The fitted map carries over to another identity label, but not to another framing.",
         "Another identity label carries over rung 4: means refitted 96% 94% to 98% "
         "rung 9: maps learned 98% 96% to 100% 1 pair, 100 conversations, ceiling R² 0.50",
-        "means refitted, changing the framing costs more than changing the identity label, by 56 points (53 to 59).",
+        "means refitted, changing the framing costs more than changing the identity label, by 56 "
+        "points (53 to 59).",
         "At rung 9, changing both costs more than the two losses added, by 20 points (17 to 23).",
         "Maps learned on both sides stay under the bar.",
     ),
@@ -35,8 +36,10 @@ CASES = {
     ),
     "each but not both": (
         [pair("identity", 0.95, 1.1), pair("framing", 0.95, 0.95, 0.04), pair("crossed", 0.7, 0.7)],
-        "The fitted map carries over to another identity label and to another framing, but not to a change of both.",
-        "the data cannot say which change costs more: the identity label minus the framing is 0 points (−2 to 2).",
+        "The fitted map carries over to another identity label and to another framing, but not to a "
+        "change of both.",
+        "the data cannot say which change costs more: the identity label minus the framing is 0 "
+        "points (−2 to 2).",
         "A share can pass 100%",
     ),
     "rung 9 decides nothing": (
@@ -60,7 +63,8 @@ CASES = {
     ),
     "both differs from each": (
         [pair("identity", 0.96, 0.96), pair("framing", 0.9, 0.9), pair("crossed", 0.5, 0.5)],
-        "The fitted map carries over to another identity label, but not to a change of both identity and framing. "
+        "The fitted map carries over to another identity label, but not to a change of both "
+        "identity and framing. "
         "For another framing, the data cannot say.",
     ),
     "only a user's map": (
@@ -91,13 +95,15 @@ CASES = {
             pair("identity", 0.6, 0.6, source="helios_chat"),
             pair("identity", 1, 1, source="copy_chat"),
         ],
-        "The fitted map does not carry over unchanged to another identity label. For another framing, the data cannot say.",
+        "The fitted map does not carry over unchanged to another identity label. For another "
+        "framing, the data cannot say.",
         "50% 48% to 52% 3 pairs",
         "The medians leave out 1 of their pairs",
     ),
     "no bootstrap": (
         [pair("identity", 0.95, 0.95, **NO_DRAWS), pair("framing", 0.5, 0.5, **NO_DRAWS)],
-        "On point estimates alone, the fitted map carries over to another identity label, but not to another framing.",
+        "On point estimates alone, the fitted map carries over to another identity label, but not "
+        "to another framing.",
         "by 45 points (no interval).",
         "No bootstrap was drawn",
     ),

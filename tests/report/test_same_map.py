@@ -40,7 +40,8 @@ CASES = {
         ],
         ["kept", "recoded", "changed", "cannot_say", "kept"],
         "The map is kept with another identity label. It is recoded with another framing. It is changed with "
-        "another identity label plus another framing. With the user's turn as the answer, the data cannot say.",
+        "another identity label plus another framing. With the user's turn as the answer, the data "
+        "cannot say.",
         "wren_chat another identity label kept 1.00 (0.95 to 1.05) 100",
         "The recoded part is 0.30 (0.28 to 0.32); R² 0.20 here, against 0.20.",
         "About 390 conversations would settle it.",  # 100 (2.26 x 0.05)² / (0.07² - 0.04²)
