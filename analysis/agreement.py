@@ -25,7 +25,7 @@ _ROUNDING = 1e-5  # as a share of each dimension's spread
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class AgreementFit(Fit):
-    """`n` counts one row of each set of near-copies. What is undefined is None."""
+    """`n` counts one row of each set of near-copy inputs. What is undefined is None."""
 
     same_widths: bool = True
     identical: bool = False
@@ -65,6 +65,16 @@ class AgreementFit(Fit):
             return "recoded" if (self.recoded_low or 0) > RECODED else "kept"
         return "cannot_say"
 
+    @property
+    def conversations_needed(self) -> int | None:
+        """For cannot_say, about how many would settle it; None if the agreement is too near the bar."""
+        if self.verdict != "cannot_say" or self.agreement is None or self.agreement_error is None:
+            return None
+        room = (min(self.agreement, 1) - SAME_MAP) ** 2 - BIAS**2
+        return (
+            10 * math.ceil(self.n * (STUDENT * self.agreement_error) ** 2 / room / 10) if room > 0 else None
+        )
+
 
 @yielding_cache
 def fit_agreement(
@@ -78,7 +88,9 @@ def fit_agreement(
 ) -> AgreementFit:
     """Compare the cells' maps on the conversations in both (and in `rows`), in the full space."""
     # The verdict needs the ceilings' intervals, whatever else is drawn.
-    settings = replace(settings, basis="ambient", null_draws=0, bootstrap_draws=_CEILING_DRAWS)
+    settings = replace(
+        settings, basis="ambient", test_folds=None, null_draws=0, bootstrap_draws=_CEILING_DRAWS
+    )
     paired = Unit(source, target, settings, rows, workspace)
     distinct = without_copies((source, target), paired.ids, paired.workspace)
     unit = Unit(source, target, settings, distinct, paired.workspace)

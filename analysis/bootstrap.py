@@ -10,14 +10,17 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from .resampling import normals
+from .selection import Choice
+
 # Part of an effect is chance likeness between a training row and a test row, which the test row's error
 # holds as well. Counted in full it doubles that variance; this share of it restores it, (1 + κ)² / 2 = 1.
 PAIRED_SHARE = 2**0.5 - 1
 # More for the ceiling, whose interval decides whether there is any signal, and for the rungs that end in a
 # map between answers, where the two rows' parts are far from symmetric.
 CAUTIOUS_SHARE = 0.8
-# The least spread of log λ between samples. Folds share most of their rows, so they can all agree by chance.
-_LEAST_SPREAD, _FALLS_FROM_ROWS = 0.35, 300
+# How much more the best log λ varies between samples than between folds, which share most of their rows.
+_BETWEEN_SAMPLES = 1.8
 
 
 class FoldEffects(NamedTuple):
@@ -25,9 +28,7 @@ class FoldEffects(NamedTuple):
 
     train: Tensor
     rows: dict[str, Tensor]  # each training row's effect on the fold's summed error
-    lambdas: dict[
-        tuple[str, str], tuple[float, float]
-    ]  # and by map: its log λ, and the error's slope by that
+    lambdas: dict[tuple[str, str], tuple[Choice, float]]  # and by map: its λ, and the error's slope by log λ
 
 
 def by_fold(folds: Sequence[FoldEffects], name: str, n: int) -> np.ndarray:
@@ -47,10 +48,14 @@ def summed(effects: np.ndarray, paired_share: float) -> np.ndarray:
     return totals * (1 - paired * (1 - paired_share**2)) ** 0.5
 
 
-def lambda_errors(folds: Sequence[FoldEffects], name: str, n: int) -> dict[str, float]:
-    """By map: how far one standard deviation of its log λ moves the summed error."""
-    least, errors = _LEAST_SPREAD * min(1.0, _FALLS_FROM_ROWS / n), {}
-    for role in [role for predictor, role in folds[0].lambdas if predictor == name]:
-        logs, slopes = np.transpose([fold.lambdas[name, role] for fold in folds])
-        errors[role] = max(logs.std(ddof=1) if len(logs) > 1 else 0.0, least) * slopes.sum()
+def lambda_errors(folds: Sequence[FoldEffects], name: str, seed: int, draws: int) -> np.ndarray:
+    """How the summed error moves (draws) when another sample's best λ lies nearer to another grid point."""
+    errors = np.zeros(draws)
+    for role in [role for predictor, role in folds[0].lambdas if predictor == name and len(folds) > 1]:
+        chosen = [fold.lambdas[name, role] for fold in folds]
+        best = [np.log(choice.strength) + choice.offset * choice.step for choice, _ in chosen]
+        moves = _BETWEEN_SAMPLES * np.std(best, ddof=1) * normals(f"{seed}:lambda:{role}", draws)
+        for choice, slope in chosen:
+            if choice.step:
+                errors += slope * choice.step * np.round(choice.offset + moves / choice.step)
     return errors

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from torch import Tensor
 
 from .cell import Cell
 from .near_copies import near_copies
@@ -21,7 +20,7 @@ def related_groups(cells: Sequence[Cell], ids: Sequence[str], workspace: Workspa
     given = [dict(zip(cell.ids, cell.group, strict=True)) for cell in cells if cell.group]
     labels = [[group[name] for name in ids] for group in given] or [list(ids)]
     links = [_same_label(each) for each in labels]
-    links += [_among(ids, cell, _copies(cell.x, cell.x_digest, workspace)) for cell in cells]
+    links += [_among(ids, cell, _copies(cell, workspace)) for cell in cells]
     components, names = _components(len(ids), links), {}
     for component, *own in zip(components, *labels, strict=True):
         names[component] = min(names.get(component, own[0]), *own)
@@ -29,18 +28,17 @@ def related_groups(cells: Sequence[Cell], ids: Sequence[str], workspace: Workspa
 
 
 def without_copies(cells: Sequence[Cell], ids: Sequence[str], workspace: Workspace) -> list[str]:
-    """The first of each set of rows that are near-copies in a cell's input and also in its target."""
-    links = []
-    for cell in cells:
-        inputs, targets = _copies(cell.x, cell.x_digest, workspace), _copies(cell.y, cell.y_digest, workspace)
-        alike = _components(len(cell.ids), [inputs])
-        links.append(_among(ids, cell, targets[alike[targets[:, 0]] == alike[targets[:, 1]]]))
+    """The first of each set of rows whose inputs are near-copies in some cell.
+
+    Whatever their answers share, such as all that no linear map reads from one prompt, would pass for a map.
+    """
+    links = [_among(ids, cell, _copies(cell, workspace)) for cell in cells]
     firsts = np.unique(_components(len(ids), links), return_index=True)[1]
-    return [ids[position] for position in np.sort(firsts)]
+    return [ids[int(position)] for position in np.sort(firsts)]
 
 
-def _copies(values: Tensor, digest: str, workspace: Workspace) -> np.ndarray:
-    return workspace.cached(("near copies", digest), lambda: near_copies(values.to(workspace.device)))
+def _copies(cell: Cell, workspace: Workspace) -> np.ndarray:
+    return workspace.cached(("near copies", cell.x_digest), lambda: near_copies(cell.x.to(workspace.device)))
 
 
 def _among(ids: Sequence[str], cell: Cell, links: np.ndarray) -> np.ndarray:

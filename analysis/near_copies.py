@@ -11,10 +11,12 @@ from .linalg import centre
 # A row's copies lie within this share of the squared distance to its next nearest row. A gap, unlike a
 # fixed radius, does not take neighbours in a few dimensions for copies.
 GAP = 0.05
-# More alike rows than this share are a kind of input, such as one template, and no fold could hold them.
-LARGEST_GROUP_SHARE = 1 / 3
-_ROWS_COMPARED = 512  # all with all; more are first cut into parts, in several ways
-_CUTS = 4
+# Many rows that are only this alike are a kind of input, such as one template, so they need a wider gap.
+# From half of the rows on, the array counts as constant.
+_MANY, _GAP_FOR_MANY = 1 / 3, 0.01
+_ROWS_COMPARED = 4096  # all with all; more are first cut into parts, in several ways
+_CUTS = 3
+_ROWS_AT_ONCE = 512
 _ROUNDING = 1e-10  # of squared distances between standardised rows
 
 
@@ -42,10 +44,21 @@ def _parts(rows: Tensor, positions: Tensor, random: np.random.Generator) -> Iter
 
 
 def _links(rows: Tensor) -> np.ndarray:
-    distances = torch.cdist(rows, rows).square_().clamp_(min=_ROUNDING).fill_diagonal_(torch.inf)
-    nearest = distances.topk(max(2, int(LARGEST_GROUP_SHARE * len(rows))), largest=False).values
-    before_gap = nearest[:, :-1] < GAP * nearest[:, 1:]
-    radius = (nearest[:, :-1] * before_gap).amax(1, keepdim=True)
-    is_near = distances <= radius
+    count = max(2, len(rows) // 2 + 1)
+    gaps = rows.new_full((count - 1,), GAP)
+    gaps[int(_MANY * len(rows)) :] = min(GAP, _GAP_FOR_MANY)
+    radii, found = rows.new_zeros(len(rows)), []
+    for chunk in torch.arange(len(rows), device=rows.device).split(_ROWS_AT_ONCE):
+        distances = torch.cdist(rows[chunk], rows).square_().clamp_(min=_ROUNDING)
+        farthest = distances.amax(1)
+        distances.scatter_(1, chunk[:, None], torch.inf)
+        may_have_copies = distances.amin(1) < GAP * farthest
+        chunk, distances = chunk[may_have_copies], distances[may_have_copies]
+        nearest = distances.topk(count, largest=False).values
+        radii[chunk] = (nearest[:, :-1] * (nearest[:, :-1] < gaps * nearest[:, 1:])).amax(1)
+        places, others = (distances <= radii[chunk, None]).nonzero().T
+        found.append((chunk[places], others, distances[places, others]))
+    one, other, apart = map(torch.cat, zip(*found, strict=True))
     # Mutual, or an outlier would join the rows that happen to be least far from it.
-    return (is_near & is_near.T).triu().nonzero().cpu().numpy()
+    is_link = (one < other) & (apart <= radii[other] * (1 + 1e-6) + _ROUNDING) & (radii[other] > 0)
+    return torch.stack([one, other], 1)[is_link].cpu().numpy()

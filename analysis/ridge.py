@@ -11,7 +11,7 @@ from .lazy import lazy
 from .linalg import cholesky, eigh, eye, regularised, without_centring_gap
 from .maps import Map, Svd
 from .rows import Rows
-from .selection import choose_lambda
+from .selection import Choice, choose_lambda
 from .spectra import orthonormalise
 from .split import Split
 
@@ -80,14 +80,15 @@ class Regressor:
 
 
 class Ridge(Map):
-    def __init__(self, regressor: Regressor, targets: Rows) -> None:
+    def __init__(self, regressor: Regressor, targets: Rows, choice: Choice | None = None) -> None:
         super().__init__()
-        self.regressor, self.targets = regressor, targets
+        self.regressor, self.targets, self.choice = regressor, targets, choice
         self._outputs = targets if regressor.is_dual else targets.mix(regressor.split.train.dense().T)
 
     @staticmethod
     def fit(a: Split, b: Split, lambdas: tuple[float, ...]) -> "Ridge":
-        return Ridge(Regressor(a, choose_lambda(a, b, lambdas)), b.train)
+        choice = choose_lambda(a, b, lambdas)
+        return Ridge(Regressor(a, choice.strength), b.train, choice)
 
     @property
     def strength(self) -> float:

@@ -1,6 +1,5 @@
 """How each training row, and each map's λ, moves the error of each rung of the ladder."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, reduce
@@ -13,7 +12,7 @@ from .draws import quotient
 from .influence import Change, ridge_changes, training_effects
 from .ridge import Ridge
 from .rows import Rows
-from .selection import lambda_grid
+from .selection import Choice, lambda_grid
 from .transfer import Transfer
 
 
@@ -56,8 +55,8 @@ def rung_effects(t: Transfer, residuals: Mapping[str, Rows]) -> FoldEffects:
     return FoldEffects(t.fold.train, effects, _lambda_slopes(t, residuals))
 
 
-def _lambda_slopes(t: Transfer, residuals: Mapping[str, Rows]) -> dict[tuple[str, str], tuple[float, float]]:
-    """By rung and map: the map's log λ, and the derivative of the rung's summed error by that."""
+def _lambda_slopes(t: Transfer, residuals: Mapping[str, Rows]) -> dict[tuple[str, str], tuple[Choice, float]]:
+    """By rung and map: the map's λ, and the derivative of the rung's summed error by its log."""
     x, slopes = t.x_T.test, {}
     for name, rows in residuals.items():
         if name == "ceiling":  # its λ is at the optimum, where the slope is zero
@@ -67,6 +66,6 @@ def _lambda_slopes(t: Transfer, residuals: Mapping[str, Rows]) -> dict[tuple[str
         maps = [getattr(t, role) for role in chain] + [t.rotation for _ in range(name == "rung_6")]
         for place, role in enumerate(chain):
             moved = reduce(matmul, maps[place + 1 :], maps[place].slope(inputs))
-            slopes[name, role] = math.log(maps[place].strength), -2 * rows.dot(moved)
+            slopes[name, role] = maps[place].choice, -2 * rows.dot(moved)
             inputs = inputs @ maps[place]
     return slopes

@@ -12,7 +12,7 @@ from .bootstrap import CAUTIOUS_SHARE, PAIRED_SHARE, FoldEffects, by_fold, lambd
 from .draws import Draws
 from .folds import Fold
 from .linalg import centre
-from .resampling import bootstrap_weights, normals
+from .resampling import bootstrap_weights
 from .results import Reduction, r_squared, ratio
 from .rows import Rows
 from .side import Side
@@ -81,8 +81,7 @@ class Scores:
         terms = np.stack([self._training_effects(name), np.zeros(unit.n)])
         terms[:, self._positions] += self.errors(name), self.total_errors
         errors, totals = terms @ bootstrap_weights(unit.groups, unit.settings, unit.workspace)
-        for role, error in lambda_errors(self._effects, name, unit.n).items():
-            errors += error * normals(f"{unit.settings.seed}:lambda:{role}", count)
+        errors += lambda_errors(self._effects, name, unit.settings.seed, count)
         return 1 - errors / np.where(totals > 0, totals, np.nan)
 
     def _training_effects(self, name: str) -> np.ndarray:

@@ -19,6 +19,14 @@ ROUNDING = torch.finfo(torch.float32).eps  # of a Gram matrix and its factors, a
 _STEPS = range(-22, 7)
 
 
+class Choice(NamedTuple):
+    """The chosen λ, and between the grid's points where the error is least."""
+
+    strength: float
+    offset: float  # from the chosen point, in steps: at most a half
+    step: float  # of log λ
+
+
 class InnerFit(NamedTuple):
     """A regressor on one inner fold: ridge predicts E diag(1 / (s + λ)) Uᵀ Ỹ for the validation rows."""
 
@@ -33,20 +41,28 @@ def lambda_grid(a: Split, named: tuple[float, ...] | None) -> tuple[float, ...]:
     if named:
         return named
     middle = round(2 * math.log10(max(a.energy, 1e-200) if a.energy else 1))
-    return tuple(10.0 ** ((middle + step) / 2) for step in _STEPS)
+    # With no inner fold to choose on, the mean is the safest prediction.
+    return tuple(10.0 ** ((middle + step) / 2) for step in (_STEPS if a.fold.inner else _STEPS[-1:]))
 
 
-def choose_lambda(a: Split, b: Split, lambdas: tuple[float, ...]) -> float:
+def choose_lambda(a: Split, b: Split, lambdas: tuple[float, ...]) -> Choice:
     """The λ of an ascending grid with the least error summed over the inner folds; ties take the smallest."""
 
-    def choose() -> float:
+    def choose() -> Choice:
         grid = torch.tensor(lambdas, dtype=torch.float64, device=a.workspace.device)
-        left = _screen(a, b, grid)
-        if len(left) == 1:
-            return lambdas[left[0]]
-        if len(left) <= MOST_SOLVED and len(left) < len(grid):
-            return lambdas[left[int(_solved_errors(a, b, grid[left]).argmin())]]
-        return lambdas[int(_inner_errors(a, b, grid).argmin())]
+        left, errors = _screen(a, b, grid)
+        if errors is None or len(left) > MOST_SOLVED or len(left) == len(grid):
+            errors = _inner_errors(a, b, grid)
+            best = int(errors.argmin())
+        else:
+            best = left[int(_solved_errors(a, b, grid[left]).argmin())] if len(left) > 1 else left[0]
+        if best in (0, len(grid) - 1):
+            return Choice(lambdas[best], 0.0, 0.0)
+        before, least, after = errors[best - 1 : best + 2].tolist()
+        vertex = (before - after) / (2 * bend) if (bend := before + after - 2 * least) > 0 else 0.0
+        return Choice(
+            lambdas[best], max(-0.5, min(0.5, vertex)), math.log(grid[best + 1] / grid[best - 1]) / 2
+        )
 
     return a.workspace.cached(("lambda", a.key, b.key, lambdas), choose)
 
@@ -79,11 +95,11 @@ def _solved_errors(a: Split, b: Split, strengths: Tensor) -> Tensor:
     return errors
 
 
-def _screen(a: Split, b: Split, grid: Tensor) -> list[int]:
-    """The grid's indices, less those that in float32 lose by more than rounding could explain."""
+def _screen(a: Split, b: Split, grid: Tensor) -> tuple[list[int], Tensor | None]:
+    """The grid's indices, less those that lose in float32 by more than rounding, and the errors there."""
     everything = list(range(len(grid)))
     if not (grid.is_cpu and a.train.is_wide and b.train.is_wide and a.train.count >= SMALLEST_SCREENED):
-        return everything
+        return everything, None
 
     def rough_fits() -> tuple[Tensor, tuple[InnerFit, ...]]:
         size, parts = _rough_grams(a)
@@ -96,7 +112,7 @@ def _screen(a: Split, b: Split, grid: Tensor) -> list[int]:
         f = (fit.s + grid[:, None] / size).reciprocal_()
         drift = ROUNDING * fit.s[-1] * f[:, 0]  # of the inverse, as a share of it
         if drift.max() > 0.02:
-            return everything
+            return everything, None
         # To first order, with the norms of the weights E f and the coefficients f Z. The targets' norm is 1.
         weights, coefficients = ((f**2 @ m.diagonal().abs().double()).sqrt() for m in (fit.EtE, ZZt))
         own = _errors(fit, ZZt, agreement, f)
@@ -104,7 +120,7 @@ def _screen(a: Split, b: Split, grid: Tensor) -> list[int]:
         errors, doubt = errors + own, doubt + ROUNDING * (from_inputs + weights * (weights + 2))
     best = int(errors.argmin())
     is_beaten = errors - doubt > errors[best] + doubt[best]
-    return [index for index in everything if not is_beaten[index]]
+    return [index for index in everything if not is_beaten[index]], errors
 
 
 def _rough_grams(split: Split) -> tuple[Tensor, tuple[tuple[Tensor, Tensor], ...]]:

@@ -50,7 +50,8 @@ class Unit:
         self.groups = related_groups((source, target), self.ids, self.workspace)
         self._all_folds, self.whole = make_folds(self.groups, settings, self.workspace)
         self.folds = self._all_folds[: settings.test_folds]
-        self.fitted = self.n >= settings.min_rows and bool(self.folds)
+        # Related rows count once: a few large groups leave nothing to choose λ on, or to resample.
+        self.fitted = len(set(self.groups)) >= settings.min_rows and bool(self.folds)
         self.lambda_edges: list[tuple[bool, bool]] = []  # for each chosen λ: its grid's smallest, largest?
 
     @lazy

@@ -106,7 +106,7 @@ def fit_components(kernels: Sequence[Tensor], moments: Sequence[Tensor], start: 
         score, information = _derivatives(blocks, moments, point.inverses)
         step = np.zeros(7)
         step[:free] = np.linalg.lstsq(information[:free, :free], score[:free], rcond=1e-14)[0]
-        if (gain := step @ score) < _CONVERGED:
+        if (gain := float(step @ score)) < _CONVERGED:
             point = _Point(point.theta + step, point.likelihood + gain / 2, [])
             break
         trials = (at(point.theta + step / 2**halvings) for halvings in range(_MOST_HALVINGS))

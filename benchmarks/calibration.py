@@ -31,6 +31,7 @@ CASES = {
     "one map, noisy contexts": Case(context_noise=0.2),
     "one map, 30% near-copies": Case(related="copies"),
     "one map, 30% begin alike": Case(related="openings"),
+    "one map, 30% repeat a prompt": Case(related="prompts"),
     "0.9": Case(0.9),
     "0.85": Case(0.85),
     "0.85, on weak directions": Case(0.85, "weak"),
@@ -113,18 +114,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     for name in options.settings:
         study, source, target, n, draws, cases = SETTINGS[name]
-        ground = Ground(*(real_cell(options.folder, options.corpus, study, c) for c in (source, target)), n)
+        cells = [real_cell(options.folder, options.corpus, study, name) for name in (source, target)]
+        ground = Ground(cells[0], cells[1], n)
         workspace, draws, n = Workspace(cache_bytes=2**28), options.draws or draws, len(ground.ids)
-        real = fit_agreement(*ground.real, twin=False, workspace=workspace)
+        real = fit_agreement(ground.real[0], ground.real[1], twin=False, workspace=workspace)
         print(f"\n{name}: {source} to {target}, n = {n}, {draws} draws; counts of each verdict")
         shown = ("agreement", "agreement_low", "agreement_high", "recoded", "target_ceiling")
         print("real answers:", real.verdict, *(f"{key} {getattr(real, key) or np.nan:.2f}" for key in shown))
         print("| planted |", " | ".join([*VERDICTS, "agreement", "±", "recoded part", "scale"]), "|")
         for label in [c for c in CASES if re.search(options.cases, c)] if options.cases else cases:
             verdicts, means = measure(ground, CASES[label], draws, workspace)
-            cells = [str(verdicts[verdict]) for verdict in VERDICTS] + [f"{mean:z.2f}" for mean in means]
+            row = [str(verdicts[verdict]) for verdict in VERDICTS] + [f"{mean:z.2f}" for mean in means]
             missed = " target missed" * misses_target(CASES[label], verdicts, n)
-            print(f"| {label} |", " | ".join(cells), f"|{missed}", flush=True)
+            print(f"| {label} |", " | ".join(row), f"|{missed}", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ class Case:
     real_outputs: bool = False  # the map writes the directions in which real answers vary
     from_target: bool = False  # both answers come from the target's contexts
     context_noise: float = 0.0  # the share of each context's variance that the map never saw
-    related: Literal["copies", "openings"] | None = None  # in 30% of the rows
+    related: Literal["copies", "prompts", "openings"] | None = None  # in 30% of the rows
     change_unseen: bool = False  # the maps differ only where the target's contexts never go
     shuffled: bool = False  # equal answers, with the source's contexts in another order
 
@@ -75,6 +75,9 @@ class Ground:
                 for values, source in ((x, fixed), (y, random)):
                     jitter = 0.05 * values.std(1, keepdims=True) * source.normal(size=values[:, later].shape)
                     values[:, later] = values[:, earlier] + jitter
+            elif case.related == "prompts":
+                x[:, later] = x[:, earlier]
+                y[:, later] = y[:, earlier] + 0.7 * noise[:, later] - 0.3 * noise[:, earlier]
             else:
                 y[:, later] += 0.5 * noise[:, earlier] - (1 - 0.75**0.5) * noise[:, later]
                 group = [self.ids[row] for row in (*range(later[0]), *earlier)]

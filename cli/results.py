@@ -11,7 +11,7 @@ from .output import print_frame, print_paragraph, visible
 _HEADLINE = """select variant, model, layer, target_slot as target, basis, subset, arm,
         pair_class as change, pairs,
         format('{:.0f}', median_n) as n,
-        format('{:.2f}', ceiling) || if(ceilings_clear_zero, '', '?') as ceiling,
+        format('{:.2f}', ceiling) || if(ceiling_may_be_zero, '?', '') as ceiling,
         format('{:.2f}', recovery_4)
             || coalesce(format(' [{:.2f}, {:.2f}]', recovery_4_low, recovery_4_high), '') as "rung 4",
         coalesce(format('{:.2f}', twin_recovery), '') as twin,
@@ -71,7 +71,9 @@ def show_results(lake: Snapshot, study: str) -> None:
         print_paragraph(_HOW_TO_READ + _HOW_TO_READ_REPLICATES * has_replicate + doubt * is_doubtful)
         print()
     if "provenance" in views and len(provenance := lake.sql(_PROVENANCE, {"study": study})):
-        _show_table("R² of the user's second turn, on the same conversations", provenance)
+        _show_table(
+            "R² of the user's second turn, on the conversations shared with the real user's", provenance
+        )
     elif headline.is_empty():
         print_paragraph(
             "No recovery: it needs the ladder battery, and a valid pair into assistant_chat from another "

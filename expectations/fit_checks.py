@@ -111,7 +111,7 @@ UNITS_HAVE_ENOUGH_ROWS = Check(
     """select concat_ws(' on the subset ', 'the ' || battery || ' fits', nullif(subset, 'all')) as subject,
         sum(finished - fitted)::int as value, sum(planned)::int as planned
     from coverage where study = $study group by battery, subset""",
-    "{value} of {planned} units have fewer rows than fit.min_rows, and were not fitted.",
+    "{value} of {planned} units have fewer unrelated rows than fit.min_rows, and were not fitted.",
     "Use more conversations.",
     blocking=False,
     expects="Every unit has enough rows to be fitted.",
@@ -120,7 +120,7 @@ UNITS_HAVE_ENOUGH_ROWS = Check(
 HEADLINE_CEILINGS_CLEAR_ZERO = Check(
     "headline_ceilings_clear_zero",
     f"""select concat_ws(' ', target_model, arm, {_READING}) as subject,
-        count(*) filter (not ceiling_clears_zero) as value, count(*) as pairs
+        count(*) filter (ceiling_low <= 0) as value, count(*) as pairs
     from pair_digest {_WITH_SETTINGS}
     where study = $study and target = 'assistant_chat' and source_model = target_model
         and not source_is_user and not is_control and status <> 'too_few_rows'
@@ -139,7 +139,7 @@ AGREEMENTS_ARE_POSSIBLE = Check(
         count(*) filter (fits_badly) as value, count(*) as pairs
     from agreement_digest {_WITH_SETTINGS}
     where study = $study and verdict <> 'no_signal' and not is_control group by all""",
-    "{value} of {pairs} agreements have their whole interval above 1.05, so their model fits badly.",
+    "{value} of {pairs} agreements have their whole interval above 1.05, so the estimate is unreliable.",
     "Those have fits_badly = true in agreement_digest; their verdicts may hide a change.",
     blocking=False,
     may_be_empty=True,

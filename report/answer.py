@@ -67,7 +67,10 @@ def _about_maps(source: Source, outline: Outline) -> list[Answer]:
         lead = same_map.same_map(rows, outline, outline.models[0], outline.arms[0])
         others = ((opening, same_map.same_map(rows, outline, *place)) for opening, *place in outline.others)
         details = [f"{opening}: {lowered(other.verdict)}" for opening, other in others if other.pairs]
-        second = reuse.reuse(outline, reading, *map(reading.select, recoveries)) if recoveries else None
+        is_fitted = recoveries and "ladder" in reading.select(outline.planned)["battery"]
+        second = reuse.reuse(outline, reading, *map(reading.select, recoveries)) if is_fitted else None
+        if recoveries and not is_fitted:
+            details.append("Whether the fitted map can be reused is in another reading of the menu.")
         limits = [same_map.LIMIT] * bool(lead.pairs) + (second.limits if second else [])
         return Answer(
             lead.verdict, lead.explanation, outline.scope(reading), lead.pairs, details, second, limits

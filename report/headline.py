@@ -12,8 +12,8 @@ from .findings import BAR
 from .forms import intervals
 from .style import BLUE, INK, ORANGE, SLATE, VERMILION, in_order, series
 
-CHANGES = ("speaker", "framing", "both", "seed only")
-CHANGE = """case pair_class when 'identity' then 'speaker' when 'crossed' then 'both'
+CHANGES = ("identity", "framing", "both", "seed only")
+CHANGE = """case pair_class when 'crossed' then 'both'
             when 'replicate' then 'seed only' else pair_class end as change"""
 _RUNGS = {"rung 4: means refitted": BLUE, "rung 9: a map learned on each side": ORANGE}
 

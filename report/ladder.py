@@ -105,7 +105,7 @@ LADDER = Section(
         Exhibit(
             "rungs_by_class",
             "Rungs by what the two conditions differ in",
-            "Every directed pair, counted once. Identity pairs differ in the speaker, framing pairs in the "
+            "Every directed pair, counted once. Identity pairs differ in the identity, framing pairs in the "
             "framing, crossed pairs in both, and provenance pairs in who wrote the user's turn.",
             f"""
             select {KEY}, {PANEL}, pair_class,

@@ -20,7 +20,8 @@ CANNOT_SAY = "The data cannot say whether the map is the same."
 NOT_MEASURED = "Whether the map is the same was not measured."
 HOW_TO_READ = (
     "The agreement is the correlation of the two maps, with its 95% interval: 1 is the same map, and 0 an "
-    f"unrelated one. A verdict needs the whole interval on one side of {SAME_MAP}."
+    "unrelated one. As an estimate it can pass 1. A verdict needs the whole interval on one "
+    f"side of {SAME_MAP}."
 )
 MEANINGS = {
     "kept": "Kept means the same map.",
@@ -34,7 +35,7 @@ LIMIT = (
 )
 
 _UNMEASURED = {
-    "too_few_rows": "Too few conversations were kept in both conditions.",
+    "too_few_rows": "Too few conversations were kept in both conditions; related ones count once.",
     "invalid_arm": "An input or target is invalid; cell_digest gives the reason.",
     "different_widths": "The two models' vectors differ in length.",
 }
@@ -101,14 +102,14 @@ def _sentences(pairs: list[Pair]) -> str:
         return _listed([f"with {change}" for change, found in counts.items() if set(found) == {verdict}])
 
     sentences = [f"is {verdict} {changes}." for verdict in MEANINGS if (changes := changes_with(verdict))]
+    text = [f"{'It' if place else 'The map'} {sentence}" for place, sentence in enumerate(sentences)]
     for change, found in counts.items():
         if len(found) > 1:
-            tally = ", ".join(f"{count} {verdict}" for verdict, count in found.most_common())
-            sentences.append(f"depends on the pair with {change}: {tally}.")
-    text = [f"{'It' if place else 'The map'} {sentence}" for place, sentence in enumerate(sentences)]
+            tally = _listed([f"“{verdict}” for {count}" for verdict, count in found.most_common()])
+            text.append(f"With {change}, the verdict is {tally} of the {found.total()} conditions.")
     unknown = {
         "cannot say": "the data cannot say" + ("" if text else " whether the map is the same"),
-        "no signal": "there is no map to compare",
+        "no signal": "no map was detected to compare",
         "not measured": "it was not measured" if text else "the map was not compared",
     }
     text += [
@@ -134,18 +135,18 @@ def _pair(row: dict[str, Any], outline: Outline, has_reference: bool) -> Pair:
 
 def _remarks(row: dict[str, Any]) -> list[str]:
     source, target = row["source_ceiling"], row["target_ceiling"]
-    ceilings = f"R² {_number(source)} here, against {_number(target)}"
+    ceilings = f"R² {_number(source)} here, and {_number(target)} in {row['target']}"
     if row["verdict"] == "no_signal":
-        return [f"A context is not shown to predict its answer ({ceilings})."]
+        return [f"The signal is too faint ({ceilings}). More conversations, or another layer, may show it."]
     remarks = [_how_many(row)] if row["verdict"] == "cannot_say" else []
     if row["verdict"] == "recoded":
         remarks.append(f"The recoded part is {_with_interval(row, 'recoded')}; {ceilings}.")
         if row["source_ceiling_high"] < row["target_ceiling_low"]:
             remarks.append("That is clearly lower, so this context may hold less of the information.")
     if not _USUAL_SCALE[0] <= row["scale"] <= _USUAL_SCALE[1]:
-        remarks.append(f"The map is {row['scale']:.2f} times as strong here.")
+        remarks.append(f"The predictable part of the answer is {row['scale']:.2f} times as large here.")
     if row["fits_badly"]:
-        remarks.append("An agreement this far above 1 means that its model fits badly.")
+        remarks.append("An agreement this far above 1 is an unreliable estimate.")
     return remarks
 
 

@@ -20,7 +20,7 @@ ON_A_BARE_HOST = """
 import sys
 absent = "deltalake duckdb great_expectations himalaya polars prefect pyarrow pydantic sklearn"
 sys.modules.update(dict.fromkeys(absent.split()))
-import all_units, capture, growth, ladder
+import agreement, all_units, capture, growth, ladder
 print(sys.modules["speaker_lattice"].__file__)
 """
 
@@ -98,11 +98,11 @@ def test_real_conversations_get_their_last_turn_as_the_target(benchmark):
 
 def test_intervals_hold_the_mean_over_repeated_samples_and_test_rows_alone_would_not(benchmark, monkeypatch):
     intervals = benchmark("intervals")
-    population, ceiling_and_rungs_4_and_9 = intervals.Population(40, 48, 0.7), [0, 4, 9]
+    population, ceiling_and_rungs_4_and_9 = intervals.Population(60, 24, 0.7), [0, 4, 9]
     coverage, widths = (values[ceiling_and_rungs_4_and_9] for values in intervals.measure(population, 50))
     assert coverage.min() >= 0.92 and widths.max() <= 1.6
     monkeypatch.setattr("speaker_lattice.analysis.scores.by_fold", lambda folds, _, n: np.zeros((5, n)))
-    monkeypatch.setattr("speaker_lattice.analysis.scores.lambda_errors", lambda *_: {})
+    monkeypatch.setattr("speaker_lattice.analysis.scores.lambda_errors", lambda *_: 0)
     assert intervals.measure(population, 20)[1][[0, 9]].max() < 0.85
 
 
@@ -112,6 +112,7 @@ def test_intervals_hold_the_mean_over_repeated_samples_and_test_rows_alone_would
         ("one map, on weak directions", "kept"),
         ("one map, source 1.5 times as noisy", "kept"),
         ("one map, 30% near-copies", "kept"),
+        ("one map, 30% repeat a prompt", "kept"),
         ("one map, both answers from the target's contexts", "recoded"),
         ("0.85, massive direction", "changed"),
         ("0.7", "changed"),

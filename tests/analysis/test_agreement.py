@@ -104,10 +104,18 @@ def test_near_copies_count_once_and_rows_that_only_begin_alike_all_stay():
         (80, once.agreement, once.agreement_low)
     )
     x_S, y_S, x_T, y_T = arrays
-    group = [name[:-1] for name in make_ids(80)[::-1]]
+    group = np.arange(80) // 2
     grouped = fit_agreement(Cell(make_ids(80), x_S, y_S, group), Cell(make_ids(80), x_T, y_T), twin=False)
     assert (grouped.n, grouped.agreement) == (80, pytest.approx(once.agreement))
     assert grouped.agreement_error != pytest.approx(once.agreement_error)
+
+
+def test_several_answers_to_one_prompt_do_not_pass_for_a_change():
+    x_S, y_S, x_T, y_T = shifted_arrays(n=50)
+    resampled = 0.5 * np.random.default_rng(1).normal(size=(2, 100, 96))
+    x_S, y_S, x_T, y_T = (np.vstack([values, values]) for values in (x_S, y_S, x_T, y_T))
+    fit = agreement(x_S, y_S + resampled[0], x_T, y_T + resampled[1])
+    assert fit.n == 50 and fit.agreement_low < 1 < fit.agreement_high
 
 
 @pytest.mark.parametrize(("correlation", "verdict"), [(1, "kept"), (0.6, "changed")])

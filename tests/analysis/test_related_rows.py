@@ -56,8 +56,23 @@ def test_copies_are_found_under_a_massive_dimension_and_among_many_rows(monkeypa
     expected = {(row, row + 140) for row in range(60)}
     x[:, 0] *= 1e4
     assert links(x) == expected
-    monkeypatch.setattr(near_copies, "_ROWS_COMPARED", 30)
+    monkeypatch.setattr(near_copies, "_ROWS_COMPARED", 60)
     assert links(x) == expected
+
+
+@pytest.mark.parametrize("copies", [30, 36, 50])
+def test_a_large_set_of_copies_is_one_group_and_leaves_noise_no_ceiling(copies, monkeypatch):
+    monkeypatch.setattr(near_copies, "_ROWS_AT_ONCE", 7)
+    x, y = np.random.default_rng(0).normal(size=(2, 100, 64))
+    x[:copies], y[:copies] = x[0] + 0.02 * x[:copies], y[0] + 0.02 * y[:copies]
+    assert len(links(x)) == copies * (copies - 1) // 2
+    assert fit_cell(Cell(make_ids(100), x, y), QUICK).ceiling < 0
+
+
+def test_related_rows_count_once_towards_the_fewest_that_are_fitted():
+    x, y, _, _ = related_arrays(100, 8)
+    few, enough = (fit_cell(Cell(make_ids(100), x, y, np.arange(100) % count), QUICK) for count in (4, 20))
+    assert (few.fitted, few.ceiling) == (False, None) and enough.ceiling > 0.9
 
 
 def test_neighbours_outliers_and_two_kinds_of_input_are_no_copies():
@@ -65,7 +80,7 @@ def test_neighbours_outliers_and_two_kinds_of_input_are_no_copies():
     x = rng.normal(size=(120, 8))
     assert links(x) == set()
     assert links(np.vstack([x, 1e4 + x[:1]])) == set()
-    assert links(x + 100 * (np.arange(120) % 2)[:, None]) == set()
+    assert links(x + 12 * (np.arange(120) % 2)[:, None]) == set()
     assert links(np.ones((50, 8))) == set()
 
 

@@ -87,8 +87,11 @@ def test_float32_chooses_lambda_only_where_float64_agrees(monkeypatch):
         x, y = x * rng.choice([1e-3, 1, 1, 30, 1e30]), y[:: rng.choice([1, 1, -1])] * rng.choice([1, 1e30])
         unit = Unit(*pair_of(x, y, x, y), QUICK, None, None)
         a, b = unit.x.splits(unit.whole)[0], unit.y.splits(unit.whole)[0]
-        outcomes.append(len(selection._screen(a, b, grid)))
-        assert selection.choose_lambda(a, b, LAMBDAS) == grid[selection._inner_errors(a, b, grid).argmin()]
+        outcomes.append(len(selection._screen(a, b, grid)[0]))
+        assert (
+            selection.choose_lambda(a, b, LAMBDAS).strength
+            == grid[selection._inner_errors(a, b, grid).argmin()]
+        )
     assert 10 < outcomes.count(1) < 50
 
 
@@ -101,10 +104,10 @@ def test_float64_solves_settle_what_float32_cannot_tell_apart(monkeypatch):
         lambdas = (near, near * (1 + 1e-6), 1e9)
         grid = torch.tensor(lambdas, dtype=torch.float64)
         expected = selection._inner_errors(a, b, grid)
-        assert selection._screen(a, b, grid) == [0, 1]
+        assert selection._screen(a, b, grid)[0] == [0, 1]
         torch.testing.assert_close(selection._solved_errors(a, b, grid), expected, rtol=1e-9, atol=0)
         winners.add(winner := int(expected.argmin()))
-        assert selection.choose_lambda(a, b, lambdas) == lambdas[winner]
+        assert selection.choose_lambda(a, b, lambdas).strength == lambdas[winner]
     assert winners == {0, 1}
 
 

@@ -69,7 +69,7 @@ def test_the_headline_is_the_published_one(page):
         pl.col("series").str.starts_with("rung 9"), panel="instruct, context arm"
     )
     assert dict(rows.select("change", pl.col("value").round(2)).rows()) == {
-        "speaker": 0.86,
+        "identity": 0.86,
         "framing": 0.41,
         "both": 0.28,
     }

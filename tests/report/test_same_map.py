@@ -43,7 +43,7 @@ CASES = {
         "another identity label plus another framing. With the user's turn as the answer, the data "
         "cannot say.",
         "wren_chat another identity label kept 1.00 (0.95 to 1.05) 100",
-        "The recoded part is 0.30 (0.28 to 0.32); R² 0.20 here, against 0.20.",
+        "The recoded part is 0.30 (0.28 to 0.32); R² 0.20 here, and 0.20 in assistant_chat.",
         "About 390 conversations would settle it.",  # 100 (2.26 x 0.05)² / (0.07² - 0.04²)
         "assistant_chat, seed 137 only another sampling seed kept",
         "Recoded means the same answers",
@@ -55,7 +55,7 @@ CASES = {
         ],
         ["kept"],
         "The map is kept with another identity label.",
-        "The map is 0.50 times as strong here.",
+        "The predictable part of the answer is 0.50 times as large here.",
         "The fitted map does not carry over unchanged",
         "twin: one identical map would recover 50% (40% to 70%)",
     ),
@@ -74,12 +74,12 @@ CASES = {
     "pairs that differ": (
         [agreement("dana_chat", 1.0), agreement("helios_chat", 1.0), agreement("wren_chat", 0.1)],
         ["kept", "kept", "changed"],
-        "The map depends on the pair with another identity label: 2 kept, 1 changed.",
+        "With another identity label, the verdict is “kept” for 2 and “changed” for 1 of the 3 conditions.",
     ),
     "no signal": (
         [agreement("wren_chat", 0.1, source_ceiling_low=-0.01), agreement("dana_chat", 1.0, agreement=None)],
         ["no_signal", "no_signal"],
-        "With another identity label, there is no map to compare.",
+        "With another identity label, no map was detected to compare.",
     ),
     "equal cells": (
         [agreement("wren_chat", 1.0, identical=True, source_ceiling_low=-0.1)],
@@ -91,7 +91,7 @@ CASES = {
         ["recoded"],
         "The map is recoded with another framing.",
         "That is clearly lower",
-        "its model fits badly",
+        "an unreliable estimate",
     ),
     "not measured": (
         [
@@ -124,6 +124,10 @@ def test_sql_and_python_give_the_verdict_and_the_page_puts_it_in_words(lake, pag
     stored = dict(lake.sql(f"select source, verdict from agreement_digest where layer = {layer}").rows())
     fits = [AgreementFit(**{f.name: u[f.name] for f in fields(AgreementFit) if f.name in u}) for u in units]
     assert [stored[unit["source"]] for unit in units] == [fit.verdict for fit in fits] == verdicts
+    needed = lake.sql(f"select source, conversations_needed from agreement_digest where layer = {layer}")
+    assert dict(needed.rows()) == {
+        u["source"]: f.conversations_needed for u, f in zip(units, fits, strict=True)
+    }
     (place,) = [place for place, answer in enumerate(page.answers) if f"layer {layer}," in answer]
     assert page.verdicts[place] == sentence
     assert [phrase for phrase in phrases if phrase not in page.answers[place]] == []
@@ -140,6 +144,12 @@ def test_only_a_model_judge_shows_that_the_speaker_changed(tmp_path, judge, word
     assert ("speaker" in page.answers[0].lower()) == (judge == "claude")
 
 
+def test_a_reading_without_the_ladder_does_not_say_that_none_was_fitted(tmp_path):
+    seed_lake(tmp_path, [agreement("wren_chat", 1.0), pair("identity", 1, 1, basis="reduced")])
+    page = Page(write_report(tmp_path, "seeded"))
+    assert len(page.reuse) == 1 and "in another reading" in page.answers[0]
+
+
 def test_an_invalid_arm_has_no_verdict(tmp_path):
     lake = seed_lake(tmp_path, [agreement("wren_chat", 0.1)], lambda condition, arm: condition == "wren_chat")
     assert lake.sql("select status, verdict from agreement_digest").rows() == [("invalid_arm", None)]
@@ -151,6 +161,7 @@ def test_an_invalid_arm_has_no_verdict(tmp_path):
         ({"source": "wren_noexchange", "target": "wren_noexchange", "arm": "prefix"}, "constant_by_design"),
         ({"source": "wren_noexchange", "target": "wren_noexchange"}, "constant_input"),
         ({"source": "user_real_noexchange", "target": "user_real_noexchange"}, "constant_by_design"),
+        ({"arm": "first_context"}, "constant_by_design"),
         ({"layer": 0}, "constant_by_design"),
         ({"arm": "prefix"}, "constant_input"),
     ],

@@ -1,6 +1,6 @@
 -- One row per fitted direction of a pair, arm and target slot: is it the same map?
 --
--- n: Conversations used, with one of each set of near-copies.
+-- n: Conversations used, with one of each set whose inputs are near-copies.
 -- verdict: kept, recoded, changed, cannot_say or no_signal; NULL where `status` says that nothing was measured.
 -- status: The first that applies of too_few_rows, invalid_arm, different_widths and fitted.
 -- conversations_needed: For cannot_say, about how many would settle it; NULL if the agreement is too near 0.9.

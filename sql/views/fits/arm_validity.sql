@@ -20,7 +20,9 @@ select
         when identity_r2 >= 0.999 then 'predicts_itself'
         when is_constant then 'constant_target'
         -- An embedding is its token's alone, and with no first exchange only the header precedes u2.
+        -- Nor does any of the conversation's text precede first_context.
         when layer = 0 and (constant_input or constant_target)
+            or constant_input and arm = 'first_context'
             or constant_input and bridge = 'no_first_exchange' and (arm = 'prefix' or is_user)
             then 'constant_by_design'
         when constant_target then 'constant_target'
