@@ -22,7 +22,6 @@ from ..models.lineup import Lineup
 from ..sql.vectors import Vectors
 from ..storage.catalogue import TABLES
 from ..storage.folder import latest_commit
-from ..study.addresses import is_loopback
 from ..study.cluster_settings import ClusterSettings
 from ..tasks.remote import (
     Assignment,
@@ -57,16 +56,15 @@ class Workers:
                 self._client: Any = self._runner.client  # its types are those of its async mode
             except (TypeError, RuntimeError, FileNotFoundError) as error:  # no certificate, or one is due
                 raise LatticeError(
-                    f"Dask's TLS settings do not suit {self._address}: use a tls:// address, and set "
+                    f"Dask's TLS settings do not suit {self._address}: set "
                     "DASK_DISTRIBUTED__COMM__TLS__CA_FILE and the rest as docs/cluster.md shows."
                 ) from error
             except (OSError, ValueError) as error:
-                also = ", and give both the same certificate" * self._address.startswith(_ENCRYPTED)
                 raise LatticeError(
                     f"No Dask scheduler answers at {self._address} ({error}): "
-                    f"start it, or correct cluster.scheduler{also}."
+                    "start it, or correct cluster.scheduler, and give both the same certificate."
                 ) from error
-            self._check_private(self._client.scheduler_info()["address"])  # it may listen more widely
+            self._check_private(self._client.scheduler_info()["address"])  # it may have another port
             self._open = opening.pop_all()
         return self
 
@@ -152,14 +150,12 @@ class Workers:
 
     @staticmethod
     def _check_private(address: str) -> None:
-        """Every task carries conversations and Prefect's password."""
-        whole = address if "://" in address else f"tcp://{address}"
-        with suppress(ValueError):  # Dask says what is wrong with such an address
-            if not (whole.startswith(_ENCRYPTED) or is_loopback(whole)):
-                raise LatticeError(
-                    f"Dask at {address} has no TLS, so anyone on the network can run code as you: "
-                    "restart the scheduler and its workers with a certificate, as docs/cluster.md shows."
-                )
+        """Every task carries conversations and Prefect's password, and loopback is open to other users."""
+        if not address.startswith(_ENCRYPTED):
+            raise LatticeError(
+                f"Dask at {address} has no TLS, so anyone who can reach it can run code as you: restart the "
+                "scheduler and its workers with a certificate, as docs/cluster.md shows, and use tls://."
+            )
 
     def _submit(self, assignment: Assignment, call: partial[Any]) -> PrefectDaskFuture[Any]:
         task: Any = call.func

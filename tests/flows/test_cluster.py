@@ -123,22 +123,22 @@ def test_a_cluster_that_cannot_work_is_refused_with_the_fix(cluster, finished, t
     process.join()
     with dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
         refused("No Dask scheduler answers")
-        refused("No Dask scheduler answers", "cluster.scheduler=nonsense://127.0.0.1")
 
 
-def test_dask_without_tls_is_refused_wherever_it_is_off_loopback(address, finished, tmp_path, monkeypatch):
-    def device(scheduler=address):
-        return study_device(study_with(finished, "device=auto", f"cluster.scheduler={scheduler}"))
+def test_dask_without_tls_is_refused_on_loopback_too(address, monkeypatch):
+    def device(given):
+        return study_device(load_study("demo", overrides=["device=auto", f"cluster.scheduler={given}"]))
 
-    with pytest.raises(LatticeError, match="DASK_DISTRIBUTED__COMM__TLS"):
-        device(address.replace("tcp", "tls"))
-    alias = address.replace("127.0.0.1", "localhost")
-    with worker(address, tmp_path):
-        # What the study names, what the scheduler listens on, and the worker.
-        for on_loopback in ([], [alias], [alias, address]):
-            monkeypatch.setattr(workers, "is_loopback", on_loopback.__contains__)
-            with pytest.raises(LatticeError, match="has no TLS"):
-                device(alias)
+    plain = address.replace("tls", "tcp")
+    for given in (plain, address.removeprefix("tls://")):
+        with pytest.raises(LatticeError, match="has no TLS"):
+            device(given)
+    no_certificate = {"distributed.comm.tls.ca-file": None, "distributed.comm.tls.client.cert": None}
+    with dask.config.set(no_certificate), pytest.raises(LatticeError, match="DASK_DISTRIBUTED__COMM__TLS"):
+        device(address)
+    monkeypatch.setattr("distributed.Client.nthreads", lambda _: {plain: 1})  # a worker
+    with pytest.raises(LatticeError, match="has no TLS"):
+        device(address)
 
 
 @pytest.mark.parametrize(

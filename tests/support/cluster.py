@@ -1,13 +1,15 @@
-"""A real Dask scheduler and workers on 127.0.0.1, each a process of its own."""
+"""A real Dask scheduler and workers on 127.0.0.1 with TLS, each a process of its own."""
 
 import asyncio
 import os
 import signal
+import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import dask
 import torch
-from distributed import Scheduler, Worker
+from distributed import Scheduler, Security, Worker
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.context import refresh_global_settings_context
 
@@ -19,20 +21,28 @@ from speaker_lattice.tasks import capture, remote
 
 from .forks import forked
 
-_LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+_COMM = "distributed.comm"
+_LOOPBACK = {"host": "127.0.0.1", "protocol": "tls", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
 @contextmanager
 def scheduler():
-    """Yields its process and its address."""
-    with forked(_schedule) as (process, told):
-        yield process, next(told)
+    """Yields its process and its address. Meanwhile this process and new workers have its certificate."""
+    with tempfile.TemporaryDirectory() as folder:
+        made, pem = Security.temporary(), Path(folder) / "lattice.pem"
+        pem.write_text(made.tls_client_key + made.tls_client_cert, "utf-8")
+        names = [f"{role}.{part}" for role in ("scheduler", "worker", "client") for part in ("cert", "key")]
+        with (
+            dask.config.set({f"{_COMM}.tls.{name}": str(pem) for name in ("ca-file", *names)}),
+            forked(_schedule, dask.config.get(_COMM)) as (process, told),
+        ):
+            yield process, next(told)
 
 
 @contextmanager
 def worker(address, folder, *quirks, threads=1):
     """Yields a function that ends it, and gives its exit status and the names of the models it loaded."""
-    with forked(_work, address, folder, quirks, threads) as (process, told):
+    with forked(_work, dask.config.get(_COMM), address, folder, quirks, threads) as (process, told):
         next(told)
 
         def end():
@@ -89,11 +99,11 @@ class _WithGpu:
         pass
 
 
-def _schedule(tell):
-    _serve(tell, lambda: Scheduler(port=0, **_LOOPBACK))
+def _schedule(tell, comm):
+    _serve(tell, comm, lambda: Scheduler(port=0, **_LOOPBACK))
 
 
-def _work(tell, address, folder, quirks, threads):
+def _work(tell, comm, address, folder, quirks, threads):
     find_blocks = checkpoint.find_blocks
 
     def noting_loads(model):
@@ -107,10 +117,12 @@ def _work(tell, address, folder, quirks, threads):
     for quirk in quirks:
         quirk(folder)
     options = {"nthreads": threads, "memory_limit": 0, "local_directory": folder}
-    _serve(tell, lambda: Worker(address, **options, **_LOOPBACK))
+    _serve(tell, comm, lambda: Worker(address, **options, **_LOOPBACK))
 
 
-def _serve(tell, make):
+def _serve(tell, comm, make):
+    dask.config.set({_COMM: comm})
+
     async def serve():
         async with make() as server:
             tell(server.address)
