@@ -22,6 +22,7 @@ from ..storage.outputs import Destination, safe_name
 from . import FORMATS, vega
 from .answer import answers, queries, question
 from .contents import SECTIONS, Filled, Part, fill_sections
+from .earlier_pages import keep_earlier_page
 from .exhibit import as_typed
 from .outline import Outline, read_outline
 from .privacy import Privacy
@@ -107,6 +108,8 @@ def write_report(
         pages[path].write_bytes(page.encode())
         for file, (spec, rows) in drawings.items():
             files[file].write_bytes(vega.render(spec, rows, file.suffix[1:]))
+        if is_own_page:
+            keep_earlier_page(Destination(root, folder, overwrite), home, study, outline.run["run_id"])
     return path
 
 

@@ -8,13 +8,16 @@ from typing import Any, Self
 
 from ..expectations.gates import GATES
 from ..expectations.lake_checks import UNIQUE_KEYS
+from ..hashing import digest
 from ..sql.lake import Snapshot
 from ..sql.withholding import withheld_parts
+from ..study.files import BUNDLED
+from ..text.corpus import fingerprint
 
 _QUOTING = {check.name: check for checks in GATES.values() for check in checks if check.quotes_text}
 _WHERE = "`lattice status` has the details."
 _PATH = re.compile(r"""(^|[\s('"=])(/|~/|\.\.?/|[A-Za-z]:\\)\S.*[/\\]""", re.DOTALL)
-_RUN = "select resolved_study, sample_key from latest_runs where study = $study"
+_RUN = "select resolved_study, study_key from latest_runs where study = $study"
 
 
 @dataclass(frozen=True)
@@ -22,14 +25,14 @@ class Privacy:
     with_text: bool  # nothing is left out
     may_quote: bool  # the study's own conversations and turns
     subset_names: dict[str, str]  # a placeholder for each name that may quote a turn
+    is_bundled: bool = False
 
     @classmethod
     def of(cls, lake: Snapshot, study: str, with_text: bool) -> Self:
-        resolved, sample = lake.sql(_RUN, {"study": study}).row(0)
-        files = json.loads(resolved or "{}").get("corpus", {}).get("files", [])
-        is_bundled = bool(sample and files) and all(str(file).startswith("bundled:") for file in files)
+        is_bundled = _has_bundled_corpus(*lake.sql(_RUN, {"study": study}).row(0))
         may_quote = with_text or is_bundled
-        return cls(with_text, may_quote, {} if may_quote else dict(withheld_parts(lake, study).rows()))
+        subset_names = {} if may_quote else dict(withheld_parts(lake, study).rows())
+        return cls(with_text, may_quote, subset_names, is_bundled)
 
     def check(self, row: dict[str, Any]) -> dict[str, Any]:
         """A row of `quality_results`, as the page may show it."""
@@ -55,3 +58,10 @@ class Privacy:
         """A name on the Hub, or a local folder's last part."""
         on_hub = any(pinned.rpartition("@")[0] == name for pinned in json.loads(hub_pins or "{}"))
         return name if self.with_text or on_hub or not name else PurePath(name).name
+
+
+def _has_bundled_corpus(resolved: str | None, study_key: str | None) -> bool:
+    """By the study's key, which covers its corpus's content. A file's name or place would prove nothing."""
+    study = json.loads(resolved or "{}")
+    corpus = [fingerprint([str(BUNDLED / "demo_conversations.jsonl")]), study.get("corpus", {}).get("size")]
+    return study_key == digest(study.get("name"), corpus)

@@ -31,11 +31,10 @@ def read_quality(source: Source, outline: Outline) -> Quality:
     checks = [row | {"retiring": how_to_retire(row["expectation"])} for row in rows]
     progress = [] if outline.run["run_finished"] else source.rows(_PROGRESS).to_dicts()
     study = outline.study
-    files = study.get("corpus", {}).get("files", [])
     caveats = {
         "No quality check is on record for this study; lattice check runs them.": not checks,
         "The conversations are the bundled, model-written ones, not real users' chats.": outline.has_turns
-        and any(str(file).endswith("demo_conversations.jsonl") for file in files),
+        and source.privacy.is_bundled,
         "Turns were screened by a rule filter, which says nothing of their quality or fidelity to a "
         "character.": outline.has_turns and study.get("judge", {}).get("backend") == "rules",
     }

@@ -49,7 +49,7 @@ class Destination:
                 yield partials
                 notes = {path: _note(subject, partial) for path, partial in partials.items()}
         for path in outdated:
-            if path not in notes and self._is_ours(subject, path):
+            if path not in notes and self.is_ours(subject, path):
                 path.unlink()
         with suppress(OSError):  # a read-only lake keeps no record, so its next export asks
             (self.root / WRITTEN).mkdir(exist_ok=True)
@@ -67,14 +67,14 @@ class Destination:
                 raise LatticeError(f"{path.parent} belongs to a table of the lake: name another folder.")
         if self.overwrite:
             return
-        if taken := [path for path in paths if os.path.lexists(path) and not self._is_ours(subject, path)]:
+        if taken := [path for path in paths if os.path.lexists(path) and not self.is_ours(subject, path)]:
             more = f", as do {len(taken) - 1} more" if len(taken) > 1 else ""
             raise LatticeError(
                 f"{taken[0]} exists already{more}, and is not an earlier copy of this output. Nothing was "
                 "written: name another place, or add --overwrite."
             )
 
-    def _is_ours(self, subject: object, path: Path) -> bool:
+    def is_ours(self, subject: object, path: Path) -> bool:
         record = self._record(path)
         is_plain_file = path.is_file() and not path.is_symlink()
         return is_plain_file and record.is_file() and record.read_bytes() == _note(subject, path)

@@ -94,3 +94,17 @@ def test_a_trial_has_its_own_report_and_withdraws_the_answer_only_for_a_fault_in
     assert not Lake(root).sql("from latest_runs")["run_finished"].item()
     assert "seeded: blocked," in lattice("status")[1]
     assert "fails unique_keys" in lattice("sql", COUNT)[2]
+
+
+def test_an_edited_or_superseded_report_is_kept(root):
+    main = report_on(root, "seeded")
+    first, kept = main.read_bytes(), main.parent / "runs/r"
+    main.write_bytes(first + b"my notes")
+    report_on(root, "seeded")
+    assert [page.read_bytes() for page in kept.iterdir()] == [first + b"my notes"]
+    add_run(root, "later", "finished")
+    for _ in range(2):
+        report_on(root, "seeded")
+    assert (kept / "report.html").read_bytes() == first != main.read_bytes()
+    assert report_on(root, "seeded", "r") == kept / "report.html"
+    assert len(list(main.parent.rglob("*.html"))) == 3

@@ -166,3 +166,4 @@ def test_a_real_run_has_its_ceilings_yields_and_checks(finished, lattice, tmp_pa
     )
     assert sorted(page.rows("yields")["kept"]) == sorted(lake.sql("from yields")["kept"])
     assert "unique_keys" in page.all('<ul class="passed">(.*?)</ul>')[0]
+    assert "The conversations are the bundled" in page.text

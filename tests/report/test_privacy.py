@@ -3,10 +3,13 @@
 import json
 import shutil
 from datetime import UTC, datetime
+from unittest.mock import Mock
 
 import pytest
 
+from speaker_lattice.flows.keys import pin_inputs
 from speaker_lattice.report.page import write_report
+from speaker_lattice.study.files import load_study
 from support.faults import changed, rewrite
 from support.reports import Page, append, pair
 from support.seeded import seed_lake
@@ -72,8 +75,16 @@ def test_text_and_paths_appear_only_on_request(private, lattice, tmp_path):
     assert marked_words(Page(tmp_path / "report.html")) == TEXTS | NEVER_BY_DEFAULT
 
 
-@pytest.mark.parametrize(("files", "quoted"), [('"bundled:a"', TEXTS), ('"bundled:a", "mine"', set())])
-def test_the_bundled_corpus_alone_is_quoted_and_still_no_path(private, tmp_path, files, quoted):
+@pytest.mark.parametrize("corpus", ["bundled", "bundled and more", "same name"])
+def test_the_bundled_corpus_alone_is_quoted_and_still_no_path(private, tmp_path, corpus):
+    mine = tmp_path / "demo_conversations.jsonl"
+    mine.write_text("{}", "utf-8")
+    files = {"bundled": [], "bundled and more": [f"bundled:{mine.name}", str(mine)], "same name": [str(mine)]}
+    study = load_study("demo", corpus=files[corpus])
+    lineup = Mock(study=study, screen=Mock(fingerprint=""))
+    key = pin_inputs(lineup, list(study.corpus.files), {})[0].study_key(study)
+    recorded = study.model_dump_json(include={"name", "corpus"})
+    resolved = f"json_merge_patch(resolved_study, '{recorded}')::text as resolved_study"
     root = shutil.copytree(private, tmp_path / "lake")
-    rewrite(root, changed("runs", f"""replace(resolved_study, '"CORPUS"', '{files}') as resolved_study"""))
-    assert marked_words(Page(write_report(root, "seeded"))) == quoted
+    rewrite(root, changed("runs", f"{resolved}, '{key}' as study_key"))
+    assert marked_words(Page(write_report(root, "seeded"))) == (TEXTS if corpus == "bundled" else set())
