@@ -2,6 +2,7 @@
 
 The usual endpoint, Anthropic's API or a vLLM that the run starts, adds nothing to a key. Release 0.1 added
 nothing for any endpoint, so each of its rows keeps its key, for the endpoint that its run named.
+A pulled study may have taken over such keys from runs that stayed behind, so its plan says which it uses.
 """
 
 import json
@@ -12,6 +13,7 @@ from typing import Any
 import polars as pl
 
 from ..hashing import digest
+from ..sql.withholding import WITHHELD, withheld_endpoint
 from ..study.addresses import endpoint_of
 from ..study.judge_settings import ANTHROPIC, ServiceSettings
 from ..study.model_settings import ModelSettings
@@ -20,7 +22,6 @@ from ..study.study import Study
 Query = Callable[..., pl.DataFrame]
 Table = dict[str, Any]  # of a study, as a run recorded it
 
-_WITHHELD = "withheld"  # an address in a pulled study
 _RUNS = (
     "select run_id, plan_id, resolved_study from runs where resolved_study is not null order by started_at"
 )
@@ -38,6 +39,9 @@ _REQUESTED = """with attempts as (
 _PLANNED = """select key, bool_or(list_contains($ours::text[], plan_id)) from planned_rows
     where list_contains($plans::text[], plan_id) and stage in ('completion', 'first_reply', 'judgement')
     group by key"""
+_ALL_PLANNED = (
+    "select distinct key from planned_rows where stage in ('completion', 'first_reply', 'judgement')"
+)
 
 
 class Endpoint:
@@ -50,15 +54,16 @@ class Endpoint:
 
     def key(self, plain: str, parts: Sequence[str] = ()) -> str:
         """`plain` is the key without the endpoint, and `parts` are such keys of the row's replies."""
-        deciding = parts if any(part in self._released for part in parts) else [plain]
-        if all(self._released.get(key, self._is_usual) for key in deciding):
-            return plain
-        return digest(plain, self._settings.endpoint)
+        own = digest(plain, self._settings.endpoint)
+        if own in self._planned and plain not in self._planned:
+            return own
+        deciding = parts if any(part in self._is_plain for part in parts) else [plain]
+        return plain if all(self._is_plain.get(key, self._is_usual) for key in deciding) else own
 
     def former(self) -> str | None:
         """The last other address at which the lake's runs reached this model."""
         used = [recorded_endpoint(table) for *_, table in self._runs]
-        others = [e for e in used if e and e not in (_WITHHELD, *self._addresses)]
+        others = [e for e in used if e and not e.startswith(WITHHELD) and e not in self._addresses]
         return others[-1] if others else None
 
     @cached_property
@@ -79,6 +84,28 @@ class Endpoint:
         return study["models"].get(self.place.removeprefix("models.")) or next(named, None)
 
     @cached_property
+    def _planned(self) -> set[str]:
+        """In a pulled study, even the usual endpoint is in a key if the plain one was another server's."""
+        is_needed = self._is_usual and self._runs
+        if is_needed and self._sql and len(self._sql("from hub_transfers where direction = 'pull' limit 1")):
+            return set(self._sql(_ALL_PLANNED)["key"])
+        return set()
+
+    @cached_property
+    def _is_plain(self) -> dict[str, bool]:
+        """Stored keys that may lack their endpoint, and whether each is this one's."""
+        return self._pulled() | self._released()
+
+    def _pulled(self) -> dict[str, bool]:
+        hashed = {
+            plan: e for _, plan, t in self._runs if (e := t.get("endpoint") or "").startswith(f"{WITHHELD} ")
+        }
+        own = [withheld_endpoint(address) for address in self._addresses if address]
+        ours = [plan for plan, endpoint in hashed.items() if endpoint in own]
+        if not self._sql or all((plan in ours) == self._is_usual for plan in hashed):
+            return {}
+        return dict(self._sql(_PLANNED, plans=list(hashed), ours=ours).iter_rows())
+
     def _released(self) -> dict[str, bool]:
         """The keys that release 0.1 used, and whether each is this endpoint's."""
         runs = [
@@ -97,12 +124,12 @@ class Endpoint:
 
     def _is_ours(self, table: Table) -> bool:
         settings, recorded = self._settings, recorded_endpoint(table)
-        if recorded not in (None, _WITHHELD):
+        if recorded not in (None, WITHHELD):
             return recorded in self._addresses
         if recorded is None and (self._is_usual or isinstance(settings, ModelSettings)):
             return self._is_usual
         # ANTHROPIC_BASE_URL was not recorded, and a push withholds `url`. The first later run settles it.
-        later = [t for *_, t in self._runs if t.get("endpoint", _WITHHELD) != _WITHHELD]
+        later = [t for *_, t in self._runs if not (t.get("endpoint", WITHHELD) or "").startswith(WITHHELD)]
         alike = [t["endpoint"] for t in (*later, settings.model_dump()) if bool(t["url"]) == bool(recorded)]
         return alike[:1] == [settings.endpoint]
 
@@ -119,4 +146,4 @@ class Endpoints:
 
 def recorded_endpoint(table: Table) -> str | None:
     address = table.get("endpoint") or table.get("url")
-    return endpoint_of(address) if address and address != _WITHHELD else address
+    return endpoint_of(address) if address and not address.startswith(WITHHELD) else address

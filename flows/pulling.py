@@ -5,24 +5,33 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import LatticeError
 from ..hashing import file_checksum
 from ..sql.lake import Lake
-from ..sql.sharing import check_table, named_shards, rows_to_add
+from ..sql.sharing import check_table, named_shards, rows_in_other_shards, rows_to_add
+from ..storage.battery_tables import STRUCTURE_FITS
 from ..storage.catalogue import TABLES
 from ..storage.manifest import MANIFEST, Manifest, table_file
 from ..storage.plan_tables import RUNS
 from ..storage.repository import Repository
-from ..storage.writer import open_writer
+from ..storage.shards import damaged_shards
+from ..storage.text_tables import ACTIVATION_INDEX
+from ..storage.writer import Writer, open_writer
 from .progress import progress, say
 from .repairing import recheck_damaged_runs, recover_tables
 from .scratch import scratch_folder
 from .transfer import Transfer
 
 _DOWNLOADS_AT_ONCE = 8
+# The columns that describe a row's shard, of which the first names it.
+_SHARD_COLUMNS = {
+    ACTIVATION_INDEX.name: ("shard", "row", "vector_hash", "finite"),
+    STRUCTURE_FITS.name: ("directions_shard",),
+}
 # A copy without text starts a microsecond before its original.
 _HIDDEN = """select runs.run_id from runs join latest_runs as shown using (study)
     where study = $study and list_contains($pulled, runs.run_id) and not list_contains($pulled, shown.run_id)
@@ -61,6 +70,7 @@ def pull_study(root: Path, name: str, revision: str | None) -> Transfer:
         tables = _fetch_tables(root, source)
         _check_starts(tables, name)
         _fetch_shards(root, source)
+        _replace_damaged_shards(writer, tables)
 
         # The run's row goes last: until then no view shows the study, and a second pull completes it.
         label = _label(root, manifest)
@@ -111,6 +121,16 @@ def _fetch_shards(root: Path, source: _Source) -> None:
     with progress("shards", len(shards)) as advance, ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
         for _ in pool.map(fetch, shards):
             advance(1)
+
+
+def _replace_damaged_shards(writer: Writer, tables: dict[str, Path]) -> None:
+    """A push cuts other studies' rows out of a shard, so the copy can have another name and order."""
+    for name in _SHARD_COLUMNS.keys() & tables.keys():
+        table, columns = TABLES[name], _SHARD_COLUMNS[name]
+        rows = rows_in_other_shards(writer.root, table, tables[name], columns[0])
+        if damaged := damaged_shards(writer.root, rows["held_shard"].unique()):
+            rows = rows.filter(pl.col("held_shard").is_in(damaged)).drop("held_shard")
+            writer.update(table, rows.to_arrow().cast(table.schema), columns)
 
 
 def _label(root: Path, manifest: Manifest) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import polars as pl
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
@@ -105,6 +106,17 @@ def rows_to_add(root: Path, table: Table, path: Path) -> Iterator[pa.Table]:
             f"select distinct on ({_key(table)}) * from offered anti join {table.name} using ({_key(table)})"
         )
         yield from _parts(lake.connection.sql(query), table)
+
+
+def rows_in_other_shards(root: Path, table: Table, path: Path, column: str) -> pl.DataFrame:
+    """The file's rows that the lake holds too, but in another shard, which is added as `held_shard`."""
+    with Snapshot(root) as lake:
+        _offer(lake, table, path)
+        return lake.sql(
+            f"""select distinct on ({_key(table)}) offered.*, held.{column} as held_shard
+            from offered join {table.name} as held using ({_key(table)})
+            where offered.{column} <> held.{column}"""
+        )
 
 
 def _offer(lake: Snapshot, table: Table, path: Path) -> None:

@@ -13,11 +13,13 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from ..hashing import digest
 from ..storage.table import Table
 from ..study.subsets import turn_columns_in
 from .lake import Snapshot
 
 TEXTLESS_RUN = "textless-"
+WITHHELD = "withheld"
 
 # Private however much is shared: error messages, this machine's folders, servers and the cluster.
 _ALWAYS = {
@@ -98,6 +100,10 @@ _SAID = {"u1", "a1", "u2", "turn", "simulated_u2"}
 
 def declare_withholding(lake: Snapshot, study: str, mark: str | None) -> None:
     """Define what the expressions call. `mark` sets a textless push's keys apart; None keeps the text."""
+
+    def json_without_places(document: str) -> str:
+        return json.dumps(_without_places(json.loads(document), with_text=mark is None))
+
     for function in (without_place, json_without_places):
         lake.connection.create_function(function.__name__, function)
     if mark is not None:
@@ -147,16 +153,20 @@ def shared_value(table: Table, field: pa.Field, with_text: bool) -> str:
 
 def without_place(value: str) -> str:
     if re.match(r"\w+://", value):
-        return "withheld"
+        return WITHHELD
     return PurePath(value).name if PurePath(value).is_absolute() else value
 
 
-def json_without_places(document: str) -> str:
-    def clean(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: clean(inner) for key, inner in value.items()}
-        if isinstance(value, list):
-            return [clean(inner) for inner in value]
-        return without_place(value) if isinstance(value, str) else value
+def withheld_endpoint(endpoint: str) -> str:
+    """Lets a run at that address know a pulled study's turns and verdicts for its own."""
+    return endpoint if endpoint.startswith(WITHHELD) else f"{WITHHELD} {digest(endpoint)}"
 
-    return json.dumps(clean(json.loads(document)))
+
+def _without_places(value: Any, name: str = "", *, with_text: bool) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_places(inner, key, with_text=with_text) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_without_places(inner, with_text=with_text) for inner in value]
+    if name == "endpoint" and isinstance(value, str):
+        return withheld_endpoint(value) if with_text else WITHHELD
+    return without_place(value) if isinstance(value, str) else value

@@ -191,6 +191,11 @@ def test_a_shard_goes_without_the_rows_and_slots_of_other_studies(tmp_path, targ
     places = Lake(target).sql("from captured_vectors order by conversation_id")
     assert torch.equal(read_vectors(target, "context", places), vectors[[3, 1]])
 
+    next((root / "activations").iterdir()).write_bytes(b"")
+    succeed("pull", root, REPO)
+    places = Lake(root).sql("from captured_vectors order by conversation_id")
+    assert torch.equal(read_vectors(root, "context", places), vectors[[3, 1]])
+
 
 def test_only_the_named_study_goes_and_it_takes_no_others_name(source, target, hub, succeed, refuse):
     run = Lake(source).sql("from runs").row(0, named=True)

@@ -11,10 +11,14 @@ from speaker_lattice import Lake
 from speaker_lattice.errors import LatticeError
 from speaker_lattice.flows.endpoints import Endpoints
 from speaker_lattice.flows.plan import plan_study
+from speaker_lattice.hashing import digest
 from speaker_lattice.models.claude import ClaudeClient
 from speaker_lattice.sql.lake import Snapshot
 from speaker_lattice.study.files import load_study, validate
+from speaker_lattice.study.judge_settings import ANTHROPIC
 from support.chat_api import score, scores, serve_chat_api
+from support.hub_mock import serve_writable_hub
+from support.reports import append
 
 OPENAI = {"backend": "openai", "model": "local-model"}
 ONE, OTHER = "http://127.0.0.1:1", "http://127.0.0.1:2"  # only planned with, which contacts nothing
@@ -129,6 +133,32 @@ def test_a_study_pulled_from_the_release_keeps_its_turns_and_verdicts(root, asks
     for table in ("api_replies", "api_batches"):
         shutil.rmtree(root / table)
     assert asks(*at(ONE)) == set() and asks() == {"simulate", "judge"}
+
+
+def test_released_rows_that_a_later_run_took_over_stay_its_servers_after_a_pull(
+    root, asks, lattice, tmp_path, monkeypatch
+):
+    service = {"url": f"{ONE}/v1", "endpoint": ONE}
+    record(root, judge=service, simulator=service)
+    with serve_writable_hub(monkeypatch, tmp_path):
+        assert lattice("push", "lab/paid", "--lake", root, "--study", "paid", "--with-text")[0] == 0
+        shutil.rmtree(root)
+        assert lattice("pull", "lab/paid", "--lake", root)[0] == 0
+    assert ONE not in Lake(root).sql("select resolved_study from runs").item()
+    assert asks(*at(ONE)) == set() and asks(*at(OTHER)) == asks() == {"simulate", "judge"}
+
+
+def test_a_pulled_key_that_has_the_usual_endpoint_in_it_is_used(tmp_path, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_BASE_URL", raising=False)
+    study = validate({"name": "t", "judge": {"backend": "claude", "model": "claude-sonnet-4-6"}}, "the test")
+    append(
+        tmp_path,
+        runs=[{"run_id": "r", "plan_id": "p", "resolved_study": study.model_dump_json()}],
+        planned_rows=[{"plan_id": "p", "stage": "judgement", "key": digest("taken", ANTHROPIC)}],
+        hub_transfers=[{"direction": "pull"}],
+    )
+    judge = Endpoints(study, lambda query, **values: Lake(tmp_path).sql(query, values)).judge
+    assert [judge.key("taken"), judge.key("free")] == [digest("taken", ANTHROPIC), "free"]
 
 
 def test_released_replies_with_no_recorded_address_serve_anthropic_and_the_next_runs(
