@@ -26,6 +26,9 @@ from .preflight import free_bytes
 from .unit_keys import cell_rows, unit_key
 
 _TEXTS = ("conversation_id", "u1", "a1", "u2")
+_CAPTURING_RUNS = """select arg_max(run_id, started_at), study from runs
+    where study = $study and plan_id in (select plan_id from planned_rows where stage = 'capture')
+    group by plan_id, study order by max(started_at) desc"""
 
 
 @dataclass(frozen=True)
@@ -45,16 +48,20 @@ def plan_study(study: Study, root: Path) -> Plan:
     with Snapshot(root) as lake:
         labels = lake.sql("select study from runs where study_key = $key", {"key": inputs.study_key(study)})
         label = labels["study"][0] if len(labels) else ""
-
-        def sql(query: str, **parameters: Any) -> pl.DataFrame:
-            return lake.sql(query, {"study": label} | parameters)
-
+        sql = _about(lake, label)
         conversations = _sample(sql, lineup, sources, sample_key)
         forecast = Forecast(sql, lineup, conversations)
         openings = dict(conversations["conversation_id", "u1"].rows())
-        stages = forecast.stages | {"fit": _fits(sql, study, forecast, related_by_opening(openings))}
+        stages = forecast.stages | {"fit": _fits(root, sql, study, forecast, related_by_opening(openings))}
         spent, _ = read_spending(sql, study.name)
     return Plan(len(conversations), stages, sum(forecast.pending.values()), spent, free_bytes(root))
+
+
+def _about(lake: Snapshot, label: str) -> Query:
+    def sql(query: str, **parameters: Any) -> pl.DataFrame:
+        return lake.sql(query, {"study": label} | parameters)
+
+    return sql
 
 
 def _sample(sql: Query, lineup: Lineup, sources: list[str], sample_key: str) -> pl.DataFrame:
@@ -78,25 +85,35 @@ def _sample(sql: Query, lineup: Lineup, sources: list[str], sample_key: str) -> 
     return pl.DataFrame(kept, schema=_TEXTS, orient="row")
 
 
-def _fits(sql: Query, study: Study, forecast: Forecast, groups: dict[str, str]) -> Work:
+def _fits(root: Path, sql: Query, study: Study, forecast: Forecast, groups: dict[str, str]) -> Work:
     cells = {
         cell: cell_rows(rows, study.slots_of(cell), groups)
         for cell, rows in sorted(forecast.captures.items())
         if len(rows)
     }
     # Until the turns exist a subset's rows are unknown, so its units are all left, and a split counts once.
-    is_known = bool(study.fit.subsets) and _is_captured(sql, cells)
+    known = _captured_subsets(root, sql, study, cells) if study.fit.subsets else []
     unknown = [ChosenRows(name, subset, {}) for name, subset in study.fit.subsets.items()]
-    units = plan_units(study, cells, study.fitted_layers, read_subsets(sql, study) if is_known else unknown)
+    units = plan_units(study, cells, study.fitted_layers, known or unknown)
     wanted = {
-        unit_key(unit, cells) + ("" if is_known or unit.subset == ALL_ROWS else unit.subset) for unit in units
+        unit_key(unit, cells) + ("" if known or unit.subset == ALL_ROWS else unit.subset) for unit in units
     }
     stored = {key for fit in BATTERIES.values() for key in sql(f"select key from {fit.table.name}")["key"]}
     return Work(stored=len(wanted & stored), left=len(wanted - stored))
 
 
+def _captured_subsets(
+    root: Path, sql: Query, study: Study, cells: dict[CellId, CellRows]
+) -> list[ChosenRows]:
+    """From any run that holds these very rows. The views alone would hide a trial behind a finished run."""
+    for run_id, label in sql(_CAPTURING_RUNS).iter_rows():
+        with Snapshot(root, run_id) as lake:
+            if _is_captured(of_run := _about(lake, label), cells):
+                return read_subsets(of_run, study)
+    return []
+
+
 def _is_captured(sql: Query, cells: dict[CellId, CellRows]) -> bool:
-    """Whether the study's latest run holds these very rows."""
     latest = read_cell_rows(sql, with_lengths=False)
     return all(
         cell in latest and latest[cell].content_key == rows.content_key for cell, rows in cells.items()
