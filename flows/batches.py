@@ -14,11 +14,12 @@ from typing import Any, cast
 
 from ..errors import LatticeError
 from ..models.chat import BatchClient, Prompt, Reply, RequestFailed, Service
+from ..sql.spending import LABELS
 from ..storage.api_tables import API_BATCHES
 from ..study.addresses import endpoint_of
 from ..study.judge_settings import ServiceSettings
 from .endpoints import recorded_endpoint
-from .ledger import LABELS, OPEN_BATCHES, Ledger
+from .ledger import OPEN_BATCHES, Ledger
 from .progress import progress, say
 from .run import Run
 
@@ -174,10 +175,15 @@ def _say_once(_run_id: str, _submission_id: str, text: str) -> None:
 
 
 def _sent_with(run: Run, batch: dict[str, Any]) -> dict[str, Any]:
-    """The service's settings in the run that sent it."""
+    """The service's settings in the run that sent it. If that run's row is lost, today's must do."""
     query = """select resolved_study from runs join api_batches using (run_id)
         where submission_id = $id and api_batches.state = 'submitting'"""
-    return json.loads(run.sql(query, id=batch["submission_id"]).item())[batch["role"]]
+    if len(recorded := run.sql(query, id=batch["submission_id"])):
+        return json.loads(recorded.item())[batch["role"]]
+    now: ServiceSettings = getattr(run.study, batch["role"])
+    if now.model != batch["model"]:
+        raise LatticeError(f"its run's record is lost, and a run with that {batch['role']} will collect it")
+    return now.model_dump()
 
 
 def _can_reach(settings: ServiceSettings, sent_with: dict[str, Any]) -> bool:

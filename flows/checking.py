@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from filelock import FileLock
-
 from ..errors import LatticeError
 from ..expectations.applicable import applicable_checks
 from ..expectations.check import Check
@@ -18,8 +16,8 @@ from ..sql.lake import Lake, Snapshot
 from ..sql.withholding import TEXTLESS_RUN
 from ..storage.folder import REPORTS, check_writable
 from ..storage.outputs import safe_name
-from ..storage.plan_tables import QUALITY_RESULTS
-from ..storage.writer import Writer
+from ..storage.writer import append_check_results
+from .lost_checks import note_checks_redone
 from .progress import say
 from .reporting import report_on
 from .run import Run
@@ -59,6 +57,8 @@ def check_lake_quality(root: Path, rule_files: Sequence[str] = ()) -> LakeCheck:
         gates, checks = zip(*applicable_checks(lake, run, rules), strict=True)
         validation = examine(root, run["study"], "check", checks)
         store_outcomes(root, run["run_id"], zip(gates, validation.outcomes, strict=True), checked_at)
+        if run["state"] == "finished":
+            note_checks_redone(root, run["run_id"])
         validations.append(replace(validation, outcomes=validation.outcomes + _standing(lake, validation)))
     for validation in validations:
         if blocking_failures(validation.outcomes):
@@ -103,10 +103,9 @@ def _standing(lake: Lake, validation: Validation) -> list[Outcome]:
 def store_outcomes(
     root: Path, run_id: str, outcomes: Iterable[tuple[str, Outcome]], checked_at: datetime
 ) -> None:
-    """Each outcome comes with its gate. This table has a lock of its own, held for one commit."""
+    """Each outcome comes with its gate."""
     rows = [{"run_id": run_id, "gate": gate, "checked_at": checked_at} | vars(o) for gate, o in outcomes]
-    with FileLock(root / "quality.lock"):
-        Writer(root).append(QUALITY_RESULTS, QUALITY_RESULTS.from_rows(rows))
+    append_check_results(root, rows)
 
 
 def blocking_failures(outcomes: Iterable[Outcome]) -> list[Outcome]:

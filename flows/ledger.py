@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from ..errors import LatticeError
 from ..models.chat import Prompt, Reply, Service
+from ..sql.spending import LABELS, WITHOUT_REPLIES
 from ..storage.api_tables import API_REPLIES
 from .endpoints import Query
 from .run import Run
@@ -15,8 +16,6 @@ OPEN_BATCHES = """select submission_id, min(study) as study, min(role) as role, 
         max(batch_id) as batch_id, any_value(request_ids) as request_ids, max(reserved_usd) as reserved_usd
     from api_batches group by submission_id
     having not bool_or(state in ('collected', 'abandoned')) order by submitted_at"""
-# Another size or corpus gives a study another label in the lake, but no other cap.
-LABELS = "select distinct study from runs where json_extract_string(resolved_study, '$.name') = $name"
 
 
 class CapReached(LatticeError):
@@ -36,7 +35,8 @@ def read_replies(sql: Query, service: Service) -> defaultdict[str, list[Reply]]:
 def read_spending(sql: Query, name: str) -> tuple[float, float]:
     """What all runs of the study with this name have paid, and the most that their pending batches add."""
     return sql(
-        f"""select (select coalesce(sum(cost_usd), 0) from api_replies where study in ({LABELS})),
+        f"""select (select coalesce(sum(cost_usd), 0) from api_replies where study in ({LABELS}))
+            + (select coalesce(sum(lost_usd), 0) from ({WITHOUT_REPLIES}) where study in ({LABELS})),
         (select coalesce(sum(reserved_usd), 0) from ({OPEN_BATCHES}) where study in ({LABELS}))""",
         name=name,
     ).row(0)

@@ -6,16 +6,27 @@ from pathlib import Path
 from ..sql.completeness import DETAILS, missing_rows, without_details
 from ..sql.definitions import quoted
 from ..sql.lake import Snapshot
-from ..sql.rebuilding import drop_repeats, recover, refuse_paid_loss
+from ..sql.rebuilding import drop_repeats, recover, refuse_paid_loss, rows_lost
 from ..storage.catalogue import TABLES
-from ..storage.damage import find_damage
+from ..storage.damage import find_damage, is_trusted, lacks_check_results
 from ..storage.folder import check_lake, is_lake
-from ..storage.plan_tables import RUNS
-from ..storage.versions import is_verified, set_verified
+from ..storage.plan_tables import QUALITY_RESULTS, RUNS
+from ..storage.versions import set_checks_lost, set_verified
 from ..storage.writer import Writer, open_writer
+from .lost_checks import block_unchecked_runs
 from .progress import say
 
 _ENDED = "from runs where list_contains($states, state) and versions is not null order by started_at"
+# Under the lake's lock, no run is running. Each comes with the time at which it passed its last gate, if any.
+_UNENDED = """select runs.* replace (
+        passed_at as ended_at,
+        (select coalesce(sum(cost_usd), 0) from api_replies where run_id = runs.run_id) as cost_usd
+    )
+    from runs left join (
+        select run_id, max(checked_at) as passed_at from quality_results where gate = 'fit'
+        group by run_id having bool_and(passed or not blocking)
+    ) using (run_id)
+    where state = 'running' order by started_at"""
 _SHORT_SAMPLES = """select sample_key from corpus_counts where status = 'kept' group by sample_key
     having sum(row_count) > (
         select count(*) from conversations as held
@@ -33,7 +44,7 @@ _PLANNED_FROM_TURNS = ("arm_screens", "planned_units", "planned_rows")
 
 def repair_if_damaged(root: Path) -> None:
     """What a run does first."""
-    if is_lake(root) and (not is_verified(root) or find_damage(root)):
+    if is_lake(root) and (not is_trusted(root) or find_damage(root)):
         with open_writer(root) as writer:
             recover_tables(writer)
 
@@ -57,24 +68,41 @@ def repair_lake(root: Path, *, accept_loss: bool) -> list[str]:
 def recover_tables(writer: Writer, *, accept_loss: bool = False) -> None:
     root = writer.root
     damages = find_damage(root, has_lock=True)
-    if is_verified(root) and not damages:
+    if is_trusted(root) and not damages:
         return
-    for damage in damages * (not accept_loss):
-        refuse_paid_loss(root, damage)
+    refuse_paid_loss(root, damages, accept_loss=accept_loss)
     set_verified(root, False)  # so that a repair which is cut off is taken up again
+    checks = next((damage for damage in damages if damage.table == QUALITY_RESULTS.name), None)
+    if rows_lost(root, checks) if checks else lacks_check_results(root):
+        set_checks_lost(root, True)
     for damage in damages:
         lost = recover(writer, damage)
         count = f" {lost:,} rows are lost." if lost else ""
         say(f"Rebuilt {damage.table} from the files on disk, as {damage.cause}.{count}")
     for name in TABLES:
         writer.record_version(name)
+    _restore_ends(writer, was_rebuilt=any(damage.table == RUNS.name for damage in damages))
     _prepare_reruns(writer)
+    block_unchecked_runs(root)
     set_verified(root, True)
 
 
 def recheck_damaged_runs(writer: Writer) -> None:
     """After a run or a pull, which may have restored their rows."""
     _settle_states(writer, ["damaged"])
+
+
+def _restore_ends(writer: Writer, *, was_rebuilt: bool) -> None:
+    """Losing a run's last row brings back its first, which says that it is running."""
+    with Snapshot(writer.root) as lake:
+        runs = lake.sql(_UNENDED).to_dicts()
+    for run in runs:
+        name = f"The run {run['run_id']} of {run['study']}"
+        if run["ended_at"]:
+            writer.replace_run(RUNS, run["run_id"], RUNS.from_rows([run | {"state": "finished"}]))
+            say(f"{name} has no record of its end, but passed its last gate: it counts as finished.")
+        elif was_rebuilt:
+            say(f"{name} has no record of its end: it counts as killed, and the study's next run resumes it.")
 
 
 def _settle_states(writer: Writer, states: list[str]) -> None:

@@ -12,6 +12,7 @@ from ..expectations.gates import gate_checks
 from ..expectations.validation import validate
 from .artifacts import shown_in_prefect
 from .checking import blocking_failures, recheck_shown_run, store_outcomes
+from .lost_checks import note_checks_redone
 from .progress import say
 from .run import Run
 
@@ -54,3 +55,5 @@ def _pass_gate(run: Run, gate: str) -> None:
             f"[{s.expectation}] {line}" for s in stops for line in (s.examples or "").splitlines()
         ]
         raise error
+    if gate == "fit":
+        note_checks_redone(run.root, run.id)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ..errors import LatticeError
-from ..storage.damage import HOW_TO_REPAIR, find_damage
+from ..storage.damage import HOW_TO_REPAIR, find_damage, lacks_check_results
 
 if TYPE_CHECKING:
     from .lake import Snapshot
@@ -35,6 +35,11 @@ _GAPS = {
 }
 _SHORT = """select stage, planned - finished from progress
     where study = $study and finished < planned order by stage_order"""
+CHECKS_ARE_WHOLE = "check_results_are_whole"
+# Every finished plan has passed its last gate, or a repair has marked it as unchecked.
+CHECKED_PLANS = f"""select plan_id from quality_results join runs using (run_id)
+    where gate = 'fit' or expectation = '{CHECKS_ARE_WHOLE}'"""
+_UNCHECKED = f"select study from latest_runs where plan_id not in ({CHECKED_PLANS})"
 # Every real run records its versions.
 _FINISHED = "select study from latest_runs where state = 'finished' and versions is not null order by study"
 
@@ -60,7 +65,10 @@ def missing_rows(lake: "Snapshot", study: str) -> str | None:
 def incomplete_studies(lake: "Snapshot", only: str | None = None) -> dict[str, str]:
     """Those that are recorded as finished and lack rows, each with what it lacks."""
     studies = [study for study in lake.sql(_FINISHED)["study"] if only in (None, study)]
-    return {study: missing for study in studies if (missing := missing_rows(lake, study))}
+    incomplete = {study: missing for study in studies if (missing := missing_rows(lake, study))}
+    if not (studies and lacks_check_results(lake.root)):
+        studies = [study for study in lake.sql(_UNCHECKED)["study"] if study in studies]
+    return dict.fromkeys(studies, "check results") | incomplete
 
 
 def refuse_incomplete(lake: "Snapshot", only: str | None = None) -> None:

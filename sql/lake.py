@@ -18,9 +18,9 @@ import pyarrow as pa
 
 from ..errors import LatticeError
 from ..storage.catalogue import TABLES
+from ..storage.damage import is_trusted
 from ..storage.folder import check_lake, log_state
 from ..storage.location import lake_path
-from ..storage.versions import is_verified
 from ..study.subsets import duckdb_message
 from .completeness import refuse_incomplete
 from .database import Database
@@ -47,7 +47,7 @@ class Lake:
 
     def sql(self, query: str, parameters: Mapping[str, Any] | None = None) -> pl.DataFrame:
         """Run DuckDB SQL. `parameters` fill placeholders written `$name`."""
-        if not is_verified(self.path) and reads_a_view(query):
+        if reads_a_view(query) and not is_trusted(self.path):
             _count_rows(self.path, self.run, tuple(log_state(self.path, name) for name in TABLES))
         with self.snapshot() as snapshot:
             return snapshot.sql(query, parameters)

@@ -10,26 +10,39 @@ from ..errors import LatticeError
 from ..storage.catalogue import TABLES
 from ..storage.damage import PAID_TABLES, Damage, is_parquet, stored_files
 from ..storage.folder import SET_ASIDE, DataFile, data_files
-from ..storage.versions import recorded_version
+from ..storage.versions import accept_losses, accepted_losses, recorded_version
 from ..storage.writer import Writer
 from .database import connect, table_rows
 from .definitions import quoted
+from .spending import SPENDING_TABLES, unmatched_spending
 
 _BATCH_ROWS = 8192
 
 
-def refuse_paid_loss(root: Path, damage: Damage) -> None:
-    if damage.table in PAID_TABLES and (lost := _rows_lost(root, damage)):
-        raise LatticeError(
-            f"The table {damage.table} has lost {lost:,} rows of paid requests: {damage.cause}. Restore "
-            f"{root / damage.table} from a copy. Or go on with `lattice repair --accept-loss`: the answers "
-            "that a study still needs are then paid for again, and its cap no longer counts the lost ones."
-        )
+def refuse_paid_loss(root: Path, damages: Sequence[Damage], *, accept_loss: bool) -> None:
+    """Before any table is rebuilt, so that a file can still be put back. An accepted loss is remembered."""
+    for damage in damages:
+        if damage.table in PAID_TABLES and not accept_loss and (lost := rows_lost(root, damage)):
+            raise LatticeError(
+                f"The table {damage.table} has lost {lost:,} rows of paid requests: {damage.cause}. Restore "
+                f"{root / damage.table} from a copy. Or go on with `lattice repair --accept-loss`: the "
+                "answers that a study still needs are then paid for again."
+            )
+    recoverable = {damage.table: _candidates(root, damage) for damage in damages}
+    with connect() as connection:
+        for name in SPENDING_TABLES:
+            files = recoverable[name] if name in recoverable else _oldest_first(data_files(root, name))
+            connection.execute(f"create view {name} as {_copies(name, files)} = 1")
+        losses = unmatched_spending(root, connection)
+    if new := sorted(losses.keys() - accepted_losses(root)):
+        if not accept_loss:
+            raise LatticeError(losses[new[0]])
+        accept_losses(root, new)
 
 
 def recover(writer: Writer, damage: Damage) -> int:
     """From the live files, then from replaced and unlogged ones. Gives how many rows are known to be lost."""
-    lost = _rows_lost(writer.root, damage)
+    lost = rows_lost(writer.root, damage)
     _rewrite(writer, damage.table, _candidates(writer.root, damage), new_log=damage.in_log)
     return lost
 
@@ -45,7 +58,7 @@ def drop_repeats(writer: Writer, name: str) -> Path:
     return aside
 
 
-def _rows_lost(root: Path, damage: Damage) -> int:
+def rows_lost(root: Path, damage: Damage) -> int:
     had = max(recorded_version(root, damage.table).rows, sum(file.rows for file in damage.files))
     with connect() as connection:
         query = f"select count(*) from ({_copies(damage.table, _candidates(root, damage))} = 1)"

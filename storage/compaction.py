@@ -42,4 +42,7 @@ def _compact(writer: Writer, name: str) -> None:
     else:
         return
     # A full vacuum also takes what a killed writer left, once that is as old.
-    table.vacuum(_HOURS_TO_KEEP_REPLACED_FILES, dry_run=False, enforce_retention_duration=False, full=True)
+    with writer.committing(name):
+        table.vacuum(
+            _HOURS_TO_KEEP_REPLACED_FILES, dry_run=False, enforce_retention_duration=False, full=True
+        )

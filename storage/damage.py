@@ -9,10 +9,12 @@ from ..errors import LatticeError
 from . import api_tables
 from .catalogue import TABLES
 from .folder import DamagedLog, DataFile, data_files, latest_version
+from .plan_tables import QUALITY_RESULTS
 from .table import Table
-from .versions import is_verified, recorded_version
+from .versions import checks_are_lost, has_unrecorded_commit, is_verified, recorded_version
 
 PAID_TABLES = frozenset(table.name for table in vars(api_tables).values() if isinstance(table, Table))
+COUNTED_TABLES = PAID_TABLES | {QUALITY_RESULTS.name}  # no plan says how many rows these should have
 HOLDER = "writer.txt"
 HOW_TO_REPAIR = "`lattice repair` recovers what is still on disk, and running the study computes the rest."
 
@@ -41,6 +43,17 @@ def find_damage(root: Path, *, has_lock: bool = False) -> list[Damage]:
     return [damage for damage in found if isinstance(damage, Damage)]
 
 
+def is_trusted(root: Path) -> bool:
+    """Whether finished runs are known to be whole. If not, their rows are counted, which is only slower."""
+    return is_verified(root) and not any(has_unrecorded_commit(root, table) for table in TABLES)
+
+
+def lacks_check_results(root: Path) -> bool:
+    """For a table with no damage, from which a valid commit may still have removed rows."""
+    had = recorded_version(root, QUALITY_RESULTS.name).rows
+    return checks_are_lost(root) or sum(file.rows for file in data_files(root, QUALITY_RESULTS.name)) < had
+
+
 def lost_log_entries(root: Path, table: str) -> str | None:
     recorded, log = recorded_version(root, table).number, root / table / "_delta_log"
     # By name first, since a network disk can list a folder as it was a minute ago.
@@ -51,6 +64,9 @@ def lost_log_entries(root: Path, table: str) -> str | None:
 
 def _inspect(root: Path, table: str, is_idle: bool) -> Damage | list[DataFile]:
     lost = lost_log_entries(root, table)
+    paid_rows = (
+        recorded_version(root, table).rows if table in PAID_TABLES else 0
+    )  # first, as a writer may add
     try:
         files = data_files(root, table)
     except DamagedLog as error:
@@ -60,6 +76,8 @@ def _inspect(root: Path, table: str, is_idle: bool) -> Damage | list[DataFile]:
     for file in files:
         if not file.is_whole:
             return Damage(table, f"{file.path} is missing or cut short", files, in_log=False)
+    if sum(file.rows for file in files) < paid_rows:
+        return Damage(table, "another writer has removed some", files, in_log=False)
     # A writer's file is on disk a moment before its log entry.
     may_look = not is_verified(root) and (is_idle or not (root / HOLDER).exists())
     if may_look and (file := _unlogged_file(root, table, files)):

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 FOLDER = "versions"
-_VERIFIED = "verified"
+_VERIFIED, _CHECKS_LOST, _ACCEPTED = "verified", "checks_lost", "accepted_losses.txt"
 
 
 class Version(NamedTuple):
     number: int = -1
-    rows: int = 0  # counted for paid tables only
+    rows: int = 0  # counted only for paid tables and check results
 
 
 def recorded_version(root: Path, table: str) -> Version:
@@ -34,8 +34,40 @@ def is_verified(root: Path) -> bool:
 
 
 def set_verified(root: Path, verified: bool) -> None:
+    _set_flag(root / FOLDER / _VERIFIED, verified)
+
+
+def has_unrecorded_commit(root: Path, table: str) -> bool:
+    """Another writer's, which may have removed rows. Our own looks the same just before it is recorded."""
+    number, log = recorded_version(root, table).number, root / table / "_delta_log"
+    if (log / f"{number + 1:020}.json").exists():
+        return True
+    return number >= 0 and not (log / f"{number:020}.json").exists()  # Delta deletes old entries
+
+
+def checks_are_lost(root: Path) -> bool:
+    """Set during a repair, until it has marked the runs whose checks are in doubt."""
+    return (root / FOLDER / _CHECKS_LOST).exists()
+
+
+def set_checks_lost(root: Path, lost: bool) -> None:
+    _set_flag(root / FOLDER / _CHECKS_LOST, lost)
+
+
+def accepted_losses(root: Path) -> list[str]:
+    path = root / FOLDER / _ACCEPTED
+    return path.read_text("utf-8").splitlines() if path.exists() else []
+
+
+def accept_losses(root: Path, losses: list[str]) -> None:
     (root / FOLDER).mkdir(exist_ok=True)
-    if verified:
-        (root / FOLDER / _VERIFIED).touch()
+    with (root / FOLDER / _ACCEPTED).open("a", encoding="utf-8") as file:
+        file.writelines(f"{loss}\n" for loss in losses)
+
+
+def _set_flag(path: Path, value: bool) -> None:
+    path.parent.mkdir(exist_ok=True)
+    if value:
+        path.touch()
     else:
-        (root / FOLDER / _VERIFIED).unlink(missing_ok=True)
+        path.unlink(missing_ok=True)

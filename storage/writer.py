@@ -5,16 +5,17 @@ import re
 import shutil
 import socket
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
 from filelock import FileLock, Timeout
 
 from ..errors import LatticeError
-from .damage import HOLDER, PAID_TABLES, Damage, lost_log_entries
+from .damage import COUNTED_TABLES, HOLDER, Damage, lost_log_entries
 from .folder import (
     check_writable,
     create_lake,
@@ -25,8 +26,9 @@ from .folder import (
     sync_latest_commit,
     write_whole,
 )
+from .plan_tables import QUALITY_RESULTS
 from .table import Table
-from .versions import Version, record_version
+from .versions import Version, has_unrecorded_commit, record_version, set_verified
 
 _LOCK = "writer.lock"
 _NO_ROOM = re.compile("No space left on device|disk quota exceeded|disk is full", re.IGNORECASE)
@@ -74,14 +76,22 @@ class Writer:
         """For one commit to the table's folder. None may follow a lost one, whose number it would take."""
         if cause := lost_log_entries(self.root, table):
             raise Damage(table, cause, [], in_log=True).error()
+        if has_unrecorded_commit(self.root, table):  # recording ours would hide it
+            set_verified(self.root, False)
         yield self.root / table
         sync_latest_commit(self.root, table)
         self.record_version(table)
 
     def record_version(self, table: str) -> None:
         if (number := latest_version(self.root, table)) >= 0:
-            rows = sum(file.rows for file in data_files(self.root, table)) if table in PAID_TABLES else 0
+            rows = sum(file.rows for file in data_files(self.root, table)) if table in COUNTED_TABLES else 0
             record_version(self.root, table, Version(number, rows))
+
+
+def append_check_results(root: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """This table has a lock of its own, held for one commit, so that a check waits for no run."""
+    with FileLock(root / "quality.lock"):
+        Writer(root).append(QUALITY_RESULTS, QUALITY_RESULTS.from_rows(rows))
 
 
 def is_being_written(root: Path) -> bool:

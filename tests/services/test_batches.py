@@ -1,6 +1,7 @@
 """Message Batches: splitting, joining, and every point at which a run can lose track of one."""
 
 import json
+import shutil
 from datetime import timedelta
 
 import pytest
@@ -110,3 +111,15 @@ def test_a_former_judges_batch_is_collected_at_its_own_price_and_frees_the_cap(a
     assert scores(judge(["another turn"], cap=0.02, **change)) == {"another turn": [70]}
     [(count, cost)] = judge.sql("select count(*), sum(cost_usd) from api_replies where batch_id is not null")
     assert (count, cost) == (5, pytest.approx(5 * (400 * 3 + 20 * 15) / 1e6 / 2))
+
+
+def test_a_batch_whose_run_is_lost_is_still_collected(api, judge, monkeypatch, tmp_path):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(ClaudeClient, "results", interrupt)
+        judge(TURNS, batches=True)
+    for folder in ("runs", "versions"):
+        shutil.rmtree(tmp_path / folder)
+    assert scores(judge(TURNS, batches=True)) == EXPECTED and len(api.asked) == len(TURNS)

@@ -1,6 +1,7 @@
 """Lost files and log entries, and what other writers leave."""
 
 import shutil
+from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
@@ -9,9 +10,11 @@ from deltalake import DeltaTable
 
 from speaker_lattice import Lake
 from speaker_lattice.errors import LatticeError
+from speaker_lattice.flows.ledger import read_spending
 from speaker_lattice.flows.repairing import recheck_damaged_runs, repair_if_damaged
 from speaker_lattice.sql.completeness import missing_rows
 from speaker_lattice.storage.catalogue import TABLES
+from speaker_lattice.storage.damage import is_trusted
 from speaker_lattice.storage.folder import live_files
 from speaker_lattice.storage.writer import open_writer
 from support.hub_mock import serve_writable_hub
@@ -49,6 +52,19 @@ def root(tmp_path, monkeypatch):
 @pytest.fixture
 def old_lake(released, root):
     return shutil.copytree(released / "lake", root)
+
+
+@pytest.fixture(scope="module")
+def upgraded(released, tmp_path_factory):
+    root = shutil.copytree(released / "lake", tmp_path_factory.mktemp("upgraded") / "lake")
+    repair_if_damaged(root)
+    return root
+
+
+@pytest.fixture
+def lake(upgraded, root):
+    """The released lake, verified."""
+    return shutil.copytree(upgraded, root)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -157,3 +173,98 @@ def test_another_writers_repeated_keys_are_found_and_set_aside(old_lake, lattice
     assert after[:-1].equals(before) and after["key"][-1] == "zz later"
     [aside] = old_lake.glob("set_aside/*")
     assert pl.read_parquet(aside.read_bytes())["text"].to_list() == ["foreign"] * 2
+
+
+def spent(root, name):
+    return read_spending(lambda query, **values: Lake(root).sql(query, values), name)[0]
+
+
+def paid_run(run_id, study="paid-n20", **columns):
+    return {"run_id": run_id, "study": study, "resolved_study": '{"name": "paid"}'} | columns
+
+
+def reply(run_id, study="paid-n20"):
+    return {"key": run_id, "attempt": 0, "run_id": run_id, "study": study, "cost_usd": 1.0}
+
+
+def test_a_lost_run_is_a_paid_loss_and_its_replies_stay_under_the_cap(root, lattice):
+    append(root, runs=[paid_run("r")], api_replies=[reply("r")])
+    file = newest_file(root, "runs")
+    copy = file.rename(root / "copy")
+    with pytest.raises(LatticeError, match=r"lost a run of 'paid-n20'.* copy.*--accept-loss"):
+        repair_if_damaged(root)
+    copy.rename(file)
+    assert len(Lake(root).sql("from runs")) == 1
+
+    file.unlink()
+    assert lattice("repair", "--accept-loss")[0] == 0
+    assert [spent(root, name) for name in ("paid", "pai", "other")] == [1, 0, 0]
+
+
+@pytest.mark.parametrize("is_pulled", [False, True])
+def test_a_runs_cost_shows_that_its_replies_are_lost_unless_it_was_pulled(root, lattice, is_pulled):
+    append(root, runs=[paid_run("r", cost_usd=1.0, started_at=datetime.now(UTC))])
+    pull = {"direction": "pull", "study": "paid-n20", "moved_at": datetime.now(UTC)}
+    append(root, hub_transfers=[pull] * is_pulled)
+    shutil.rmtree(root / "versions")
+    if not is_pulled:
+        with pytest.raises(LatticeError, match=r"api_replies has lost \$1.00"):
+            repair_if_damaged(root)
+        assert lattice("repair", "--accept-loss")[0] == 0
+        (root / "versions/verified").unlink()
+    repair_if_damaged(root)
+    assert spent(root, "paid") == (not is_pulled)
+
+
+def test_paid_replies_that_another_writer_removed_come_back(root):
+    for key in "ab":
+        append(root, api_replies=[{"key": key, "attempt": 0}])
+    DeltaTable(root / "api_replies").restore(0)
+    with pytest.raises(LatticeError, match="another writer"):
+        Lake(root).sql("from api_replies")
+    repair_if_damaged(root)
+    assert len(Lake(root).sql("from api_replies")) == 2
+
+
+def test_rows_that_another_writer_removed_give_no_result_even_after_our_next_commit(lake, lattice):
+    assert is_trusted(lake)
+    DeltaTable(lake / "sweep_fits").delete()
+    assert "'imported' has lost" in lattice("sql", "from headline")[2]
+    assert "imported,damaged" in lattice("runs", "--format", "csv")[1]
+    append(lake, sweep_fits=[{"key": "ours"}])
+    assert not is_trusted(lake)
+
+
+@pytest.mark.parametrize("loss", ["file", "commit", "folder of a released lake"])
+def test_lost_check_results_count_as_failed_until_checked_again(root, released, lattice, loss):
+    # One study is enough, and quicker.
+    shutil.copytree(released / "lake", root)
+    DeltaTable(root / "runs").delete("study <> 'imported' and study <> 'paid'")
+    shown = "select run_id, run_finished from latest_runs where study = 'imported'"
+    if loss in ("file", "commit"):
+        repair_if_damaged(root)
+        failure = {"expectation": "unique_keys", "blocking": True, "passed": False}
+        failure |= {"run_id": Lake(root).sql(shown)["run_id"].item(), "checked_at": datetime.now(UTC)}
+        append(root, quality_results=[failure])
+    if loss == "file":
+        newest_file(root, "quality_results").unlink()
+    elif loss == "commit":
+        DeltaTable(root / "quality_results").delete("blocking and not passed")
+    else:
+        shutil.rmtree(root / "quality_results")
+    assert "has lost" in lattice("sql", shown)[2]
+    assert "do not rely on imported" in lattice("repair")[2]
+    assert not Lake(root).sql(shown)["run_finished"].item()
+    if loss == "file":
+        assert lattice("check")[0] == 0
+        assert Lake(root).sql(shown)["run_finished"].item()
+
+
+def test_a_run_whose_last_row_is_lost_is_finished_again_if_it_passed_its_last_gate(lake, lattice):
+    ends = "select study, state from runs order by study"
+    before = dict(Lake(lake).sql(ends).rows())
+    for file in live_files(lake, "runs"):
+        Path(file).unlink()
+    status, _, err = lattice("repair")
+    assert status == 0 and "of paid has no record of its end: it counts as killed" in err
+    assert dict(Lake(lake).sql(ends).rows()) == before | {"paid": "running"}
