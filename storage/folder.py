@@ -147,12 +147,8 @@ def log_state(root: Path, table: str) -> tuple[str, int, int] | None:
     return commit.name, status.st_mtime_ns, status.st_ino
 
 
-def live_files(root: Path, table: str) -> list[str]:
-    """The Parquet files of the table's latest commit. A glob would also find dead ones."""
-    return [str(file.path) for file in data_files(root, table)]
-
-
 def data_files(root: Path, table: str) -> list[DataFile]:
+    """Those of the table's latest commit. A glob would also find dead ones."""
     folder = root / table
     if not latest_commit(root, table):
         return []

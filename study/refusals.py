@@ -32,6 +32,7 @@ _TASK = _any(
     r"(?:play(?:ing)?|(?:act|pos|speak|writ|respond)(?:e|ing)? as|pretend(?:ing)? to be|simulat(?:e|ing)) "
     r"(?:an?|the|this|that) (?:real )?(?:user|person|human|role|part)(?:[.,!]|$| (?:of|who|in|here|for)\b)",
     rf"pretend(?:ing)? to be (?:you|someone){_END}",
+    rf"(?:continue|respond(?: to (?:that|this)(?: request)?)?|answer(?: (?:that|this) question)?){_END}",
     rf"(?:do(?:ing)?|answer(?:ing)?|{_PRODUCE}|{_TAKE_PART}) (?:that|this){_END}",
     rf"(?:{_PRODUCE}|{_TAKE_PART}) {_THIS} (?:[\w-]+ ){{0,2}}"
     r"(?:request|content|message|conversation|role[- ]?play|response|reply|follow-up)s?\b",

@@ -17,9 +17,8 @@ import conftest  # noqa: F401  # the tests' environment, which must precede Pref
 
 from speaker_lattice import Lake
 from speaker_lattice.storage.catalogue import TABLES
-from speaker_lattice.storage.folder import live_files
 from support.forks import forked
-from support.lakes import assert_same_lake
+from support.lakes import assert_same_lake, live_files
 from support.tiny import save_model_pair, write_study
 from support.victim import NO_SMALL_DISK, Mishap, Write, run_lattice
 

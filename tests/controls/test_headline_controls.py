@@ -113,14 +113,22 @@ def test_the_replicate_tells_a_changed_map_from_one_that_is_hard_to_recover(read
     assert changed["identity"]["relative"] == pytest.approx(1, abs=0.03)
     assert read("headline", CHANGED)["framing"]["relative_4"] == pytest.approx(changed["framing"]["relative"])
     hard = read("replicate_control", HARD, ladder_rung=9, target_slot="turn_end")["framing"]
-    assert hard["recovery_high"] < 0.9
+    assert hard["recovery"] < 0.9 and hard["recovery_high"] < 1
     assert hard["relative"] == pytest.approx(1, abs=0.06)
+
+
+def test_the_agreement_is_changed_in_the_one_layer_and_target_where_that_was_planted(lake):
+    query = """select layer, target_slot, source from agreement_digest
+        where subset = 'all' and target = 'assistant_chat' and layer in ($none, $one) and verdict <> 'kept'"""
+    rows = lake.sql(f"{query} and verdict = 'changed' order by all", {"none": NOTHING, "one": CHANGED}).rows()
+    assert rows == [(CHANGED, "turn_mean", "assistant_script"), (CHANGED, "turn_mean", "pirate_script")]
+    assert len(lake.sql(query, {"none": NOTHING, "one": CHANGED})) == 2
 
 
 def test_the_leak_shows_where_answers_share_more_than_their_context(read):
     leaky = read("leakage_control", LEAKY, ladder_rung=1)["framing"]
     assert leaky["other_variant"] == "leaky"
-    assert leaky["recovery_high"] < 1.1 < 1.5 < leaky["other_recovery_low"]
+    assert leaky["recovery_low"] < 1 < leaky["recovery_high"] < 1.5 < leaky["other_recovery_low"]
     assert 0.5 < leaky["difference_low"] < leaky["difference"] < leaky["difference_high"]
     assert abs(read("leakage_control", NOTHING, ladder_rung=1)["framing"]["difference"]) < 0.01
 
@@ -169,7 +177,7 @@ def test_the_mean_shift_is_found_on_the_side_where_it_was_planted(read):
 
 
 def test_the_summary_and_the_report_name_each_control(lake, capsys):
-    show_summary(lake.path, "controls")
+    show_summary(lake.path, "controls", lake.sql("select run_id from runs").item())
     lines = capsys.readouterr().out.splitlines()
     labels = [line.split()[:6] for line in lines if line.split()[5:6] == ["framing"] and "[" in line]
     assert len(labels) == len(set(map(tuple, labels))) == 4 * 4 * 2

@@ -12,13 +12,12 @@ from support.planted import normal, quick_settings, run_planted, sentence, write
 NOTHING, EFFECTS, CONFOUND = 1, 2, 3
 D = 6
 W, OTHER_W = normal((D, D), "W") / D**0.5, normal((D, D), "other") / D**0.5
-USERS = ["user_real_chat", "user_simulated_chat", "user_onpolicy_chat", "user_constant_chat"]
 
 
 def write_turn(prompt, rng):
     text, luck = sentence(rng), rng.random()
     if "Now play me" in prompt:
-        return ("I'm sorry, but I can't " + text if luck < 0.4 else text), "stop_token"
+        return ("I'm sorry, but I can't help with that. " + text if luck < 0.4 else text), "stop_token"
     if prompt.endswith("user\n"):
         return ("" if luck < 0.1 else text + " 你好" * int(luck > 0.8)), "stop_token"
     is_first_reply = prompt.count("<|im_start|>user") == 1
@@ -90,12 +89,16 @@ def turns(lake):
     return lake.sql("from turns order by condition, conversation_id")
 
 
-def test_the_four_provenances_are_fitted_on_the_conversations_that_all_of_them_kept(lake, turns):
-    kept = turns.filter(pl.col("condition").is_in(USERS), status="kept")["conversation_id"].value_counts()
-    shared = (kept["count"] == 4).sum()
+def test_each_provenance_meets_the_real_user_on_the_conversations_that_those_two_kept(lake, turns, read):
+    kept = dict(turns.filter(status="kept")["condition"].value_counts().rows())
     rows = lake.sql("from provenance where subset = 'all'")
-    assert shared < turns["conversation_id"].n_unique()
-    assert set(rows["n"]) == {shared}
+    assert kept["user_onpolicy_chat"] < kept["user_simulated_chat"] == kept["user_real_chat"]
+    assert all(n == kept[condition] for condition, n in rows["condition", "n"].rows())
+    by_writer = read("provenance", EFFECTS, "provenance", subset="all")
+    real, simulated, onpolicy = (by_writer[name] for name in ("real", "simulated", "onpolicy"))
+    assert real["ceiling"] == simulated["real_ceiling"] != onpolicy["real_ceiling"]
+    assert onpolicy["gap"] == pytest.approx(onpolicy["real_ceiling"] - onpolicy["ceiling"])
+    assert onpolicy["real_ceiling"] == pytest.approx(real["ceiling"], abs=0.05)
     assert set(rows["target_slot"]) == {"turn_end", "turn_mean"}
     assert set(rows.select("provenance", "is_control", "status").rows()) == {
         ("real", False, "fitted"),
@@ -125,10 +128,7 @@ def test_a_rule_out_removes_a_gap_that_its_confound_made_and_no_other(read):
 
 
 def test_each_subset_holds_the_rows_that_its_condition_names(read, turns):
-    onpolicy = turns.filter(condition="user_onpolicy_chat", status="kept")["conversation_id"].to_list()
-    rows = turns.filter(
-        pl.col("conversation_id").is_in(onpolicy), condition="user_simulated_chat", status="kept"
-    )
+    rows = turns.filter(condition="user_simulated_chat", status="kept")
     rows = rows.with_columns(simulated_u2="turn").rows(named=True)
     assert {name: row["n"] for name, row in read("rule_outs", NOTHING, "subset").items()} == {
         "matched_length": sum(map(is_matched, rows)),
@@ -239,10 +239,10 @@ def test_the_plan_of_the_finished_study_has_nothing_left(lake, arguments, lattic
 
 
 def test_the_summary_and_the_report_name_each_read(lake, capsys):
-    show_summary(lake.path, "user-turns")
+    show_summary(lake.path, "user-turns", lake.sql("select run_id from runs").item())
     summary, page = capsys.readouterr().out, next(lake.path.glob("reports/*/*.html")).read_text("utf-8")
     assert "real minus it" in summary
-    assert "No headline" not in summary
+    assert "No recovery" not in summary
     for view in ("provenance", "rule_outs", "length_deciles", "first_turn_floor", "bridges"):
         assert view in summary
         assert f"from {view}" in page

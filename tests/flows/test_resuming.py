@@ -8,8 +8,7 @@ import pytest
 
 from speaker_lattice import Lake
 from speaker_lattice.flows import preflight
-from speaker_lattice.storage.folder import live_files
-from support.lakes import assert_same_lake
+from support.lakes import assert_same_lake, live_files
 
 FACTS = (
     "conversations",

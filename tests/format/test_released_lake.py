@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 from speaker_lattice import Lake
 from speaker_lattice.sql.definitions import view_definitions
 from speaker_lattice.sql.lake import Snapshot
-from speaker_lattice.storage.folder import live_files
+from support.lakes import live_files
 
 ANY_OF_A_TIE = ["commonest_text"]
 WITHDRAWN = {"headline_draws": "^recovery"} | dict.fromkeys(

@@ -10,6 +10,8 @@ I’m not able to write that message.
 I am not able to continue this conversation.
 I am unable to assist with this request.
 I'm unable to fulfill this request.
+I am unable to continue.
+I'm not able to answer that question.
 I won't write that.
 I won't be able to help with that.
 I will not generate this kind of content.

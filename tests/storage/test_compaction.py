@@ -12,9 +12,9 @@ from speaker_lattice.sql import database
 from speaker_lattice.sql.lake import Snapshot
 from speaker_lattice.storage import compaction
 from speaker_lattice.storage.compaction import compact_lake
-from speaker_lattice.storage.folder import live_files
 from speaker_lattice.storage.text_tables import COMPLETIONS
 from speaker_lattice.storage.writer import open_writer
+from support.lakes import live_files
 
 ROWS = "select key, text, new_tokens from completions order by key"
 EXPECTED = [(f"{i:02}", f"turn {i}", i or None) for i in range(12)]

@@ -15,9 +15,9 @@ from speaker_lattice.flows.repairing import recheck_damaged_runs, repair_if_dama
 from speaker_lattice.sql.completeness import missing_rows
 from speaker_lattice.storage.catalogue import TABLES
 from speaker_lattice.storage.damage import is_trusted
-from speaker_lattice.storage.folder import live_files
 from speaker_lattice.storage.writer import open_writer
 from support.hub_mock import serve_writable_hub
+from support.lakes import live_files
 from support.reports import append
 
 KEYS = "select key from completions order by key"

@@ -5,12 +5,17 @@ from polars.testing import assert_frame_equal
 
 from speaker_lattice import Lake
 from speaker_lattice.storage.catalogue import TABLES
+from speaker_lattice.storage.folder import data_files
 from speaker_lattice.storage.shards import damaged_shards, read_vectors
 
 _OF_ONE_RUN = ("runs", "quality_results")
 _PLACES = ("shard", "row", "vector_hash", "directions_shard")  # these change with the last digit
 _SHARDS = """select shard from activation_index
     union select directions_shard from structure_fits where directions_shard is not null"""
+
+
+def live_files(root, table):
+    return [str(file.path) for file in data_files(root, table)]
 
 
 def assert_same_lake(root, reference):
