@@ -121,7 +121,9 @@ def fit_agreement(
 
 
 def _ceiling(end: str, cell: Cell, pair: Unit) -> dict[str, float | None]:
-    unit = Unit(cell, cell, replace(pair.settings, source_rows="train"), pair.ids, pair.workspace)
+    unit = Unit(
+        cell, cell, replace(pair.settings, source_rows="train"), pair.ids, pair.workspace, pair.groups
+    )
     scores = score_ladder(unit, ())
     low, high = interval(scores.draws("ceiling"))
     return {f"{end}_ceiling": scores.r2("ceiling"), f"{end}_ceiling_low": low, f"{end}_ceiling_high": high}

@@ -35,10 +35,10 @@ def twin_recoveries(unit: Unit, found: Estimate) -> dict[float, float]:
             answers[:, block] += torch.stack([with_zero_mean(half) for half in stacked.chunk(2)])
         rows = [torch.from_numpy(np.isin(cell.ids, unit.ids)) for cell in (unit.source, unit.target)]
         source, target = (
-            Cell(unit.ids, cell.x[used], y, unit.groups)
+            Cell(unit.ids, cell.x[used], y)
             for cell, used, y in zip((unit.source, unit.target), rows, answers, strict=True)
         )
-        twin = Unit(source, target, settings, None, unit.workspace)
+        twin = Unit(source, target, settings, None, unit.workspace, unit.groups)
         if twin.fitted:
             scores = score_ladder(twin, [BIAS_REFIT])
             if (recovery := ratio(scores.r2(BIAS_REFIT) or 0.0, scores.r2("ceiling") or 0.0)) is not None:

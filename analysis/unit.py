@@ -39,7 +39,9 @@ class Unit:
         settings: FitSettings,
         rows: Collection[str] | None,
         workspace: Workspace | None,
+        groups: Sequence[str] | None = None,
     ) -> None:
+        """`groups` are those of another unit on the same rows."""
         if isinstance(rows, str):
             raise ValueError(f"rows must be a collection of conversation ids, not the string {rows!r}")
         shared = set(source.ids).intersection(target.ids)
@@ -47,7 +49,7 @@ class Unit:
         self.n = len(self.ids)
         self.source, self.target, self.settings = source, target, settings
         self.workspace = workspace or Workspace()
-        self.groups = related_groups((source, target), self.ids, self.workspace)
+        self.groups = groups or related_groups((source, target), self.ids, self.workspace)
         self._all_folds, self.whole = make_folds(self.groups, settings, self.workspace)
         self.folds = self._all_folds[: settings.test_folds]
         # Related rows count once: a few large groups leave nothing to choose λ on, or to resample.

@@ -60,7 +60,7 @@ def test_an_earlier_run_stays_within_reach(root, lattice, tmp_path):
     assert lattice("export", "csv", tmp_path / "out", "--only", "pair_digest", "--run", "r")[0] == 0
     assert "wren_chat" in (tmp_path / "out/pair_digest.csv").read_text("utf-8")
     assert lattice("report", "--run", "r")[1] == f"{root}/reports/seeded/runs/r/report.html\n"
-    assert Page(root / "reports/seeded/runs/r/report.html").verdicts[0].startswith("The map carries over")
+    assert Page(root / "reports/seeded/runs/r/report.html").reuse[0].startswith("The fitted map carries over")
 
 
 @pytest.mark.parametrize(

@@ -128,9 +128,10 @@ def test_the_scheduled_check_reports_then_fails_and_tells_prefect_no_conversatio
     rewrite(root, changed("ladder_fits", "0.5 as ceiling, 0.4 as r2_9"))
     state = deployments.quality(lake=str(root), return_state=True)
     assert state.is_failed() and "tiny fails texts_are_not_constant" in state.message
-    assert "PRIVATE" in next((root / "reports").rglob("*.html")).read_text("utf-8")
+    assert "texts_are_not_constant" in next((root / "reports").rglob("*.html")).read_text("utf-8")
 
     shown = tables(client, client.read_flow_run(state.state_details.flow_run_id))
+    assert "answer" not in shown  # a blocking check has failed
     assert {row["recovery_9"] for row in shown["headline"]} == {0.8}
     statuses = {row["expectation"]: row["status"] for row in shown["quality"]}
     assert (statuses["texts_are_varied"], statuses["unique_keys"]) == ("warning", "passed")

@@ -5,7 +5,7 @@ import pytest
 
 from speaker_lattice.report.page import write_report
 from speaker_lattice.storage.catalogue import TABLES
-from support.reports import ATTACK, Page, append, pair
+from support.reports import ATTACK, Page, agreement, append, pair
 from support.seeded import seed_lake
 
 BATTERIES = ("cosine", "readout", "structure", "sweep")
@@ -33,6 +33,10 @@ def everything(tmp_path_factory):
         units.append(
             units[-2] | {"source": target, "source_model": ATTACK if model == "instruct" else "instruct"}
         )
+        if basis == "ambient":
+            readings = {"agreement": 1.0, "agreement_low": 0.95, "agreement_high": 1.05, "verdict": "kept"}
+            units.append(place | {"battery": "curve", "points": [readings | {"n": 50, "ceiling": 0.4}]})
+            units.append(agreement(source, 1.0) | place)
         for battery in BATTERIES:
             reals = [field.name for field in TABLES[f"{battery}_fits"].columns if field.type == "double"]
             scores = {name: 0.1 + place_in_row / 200 for place_in_row, name in enumerate(reals)}

@@ -57,12 +57,13 @@ def test_names_and_turns_stay_text(opened):
 
 def test_the_menu_switches_words_figures_and_downloads(opened):
     tab, faults = opened
-    assert tab.inner_text("h1:visible").startswith("The map carries over")
+    assert tab.inner_text("h1:visible").startswith("The map is kept")
+    assert tab.inner_text(".reuse:visible").startswith("The fitted map carries over")
     assert "0.40" not in tab.text_content("[data-figure=headline]")
 
     tab.select_option("#reading", label="2. layer 19, target turn_end, reduced basis")
     tab.wait_for_selector("body[data-drawn='1']")
-    assert tab.inner_text("h1:visible").startswith("The map does not carry over")
+    assert tab.inner_text(".reuse:visible").startswith("The fitted map does not carry over")
     with tab.expect_download() as saving:
         tab.click("#figure-headline [data-save=svg]")
     saved = Path(saving.value.path()).read_text("utf-8")

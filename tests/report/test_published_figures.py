@@ -73,7 +73,8 @@ def test_the_headline_is_the_published_one(page):
         "framing": 0.41,
         "both": 0.28,
     }
-    assert page.verdicts == [
-        "On point estimates alone, the map carries over to another speaker, but not to another framing."
+    assert page.reuse == [
+        "On point estimates alone, the fitted map carries over to another identity label, "
+        "but not to another framing."
     ]
     assert "unequal data, from 123 to 2,258 conversations" in page.answers[0]

@@ -1,7 +1,6 @@
 """The verdict, in SQL and in words. Each case is a layer of one seeded lake."""
 
 import json
-import math
 from dataclasses import fields
 
 import pytest
@@ -11,22 +10,8 @@ from speaker_lattice.expectations.fit_checks import ARMS_ARE_VALID
 from speaker_lattice.expectations.validation import validate
 from speaker_lattice.report.page import write_report
 from support.faults import changed, rewrite
-from support.reports import Page, pair, spread
+from support.reports import Page, agreement, pair, spread
 from support.seeded import seed_lake
-
-
-def agreement(source, value, error=0.01, recoded=0.0, **columns):
-    margin = math.hypot(2.26 * error, 0.04)
-    unit = {"battery": "agreement", "source": source, "same_widths": True, "identical": False, "scale": 1.0}
-    for name, at, width in (
-        ("agreement", value, margin),
-        ("recoded", recoded, 0.02),
-        ("source_ceiling", 0.2, 0.05),
-        ("target_ceiling", 0.2, 0.05),
-    ):
-        unit |= {name: at, f"{name}_low": at - width, f"{name}_high": at + width}
-    return unit | {"agreement_error": error} | columns
-
 
 # The units, their verdicts, the opening sentence, and what else the answer must say.
 CASES = {

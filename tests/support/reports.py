@@ -4,6 +4,7 @@ import base64
 import gzip
 import html
 import json
+import math
 import re
 
 import polars as pl
@@ -28,6 +29,19 @@ def pair(pair_class, rung_4, rung_9, width=0.02, **columns):
         recovery = rung_9 if rung == 9 else rung_4 if rung >= 4 else 0.0
         unit |= {f"r2_{rung}": recovery / 2, f"r2_draws_{rung}": spread(recovery / 2, width / 2)}
     return unit | columns
+
+
+def agreement(source, value, error=0.01, recoded=0.0, **columns):
+    margin = math.hypot(2.26 * error, 0.04)
+    unit = {"battery": "agreement", "source": source, "same_widths": True, "identical": False, "scale": 1.0}
+    for name, at, width in (
+        ("agreement", value, margin),
+        ("recoded", recoded, 0.02),
+        ("source_ceiling", 0.2, 0.05),
+        ("target_ceiling", 0.2, 0.05),
+    ):
+        unit |= {name: at, f"{name}_low": at - width, f"{name}_high": at + width}
+    return unit | {"agreement_error": error} | columns
 
 
 def append(root, **rows_by_table):
