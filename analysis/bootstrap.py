@@ -23,12 +23,20 @@ CAUTIOUS_SHARE = 0.8
 _BETWEEN_SAMPLES = 1.8
 
 
+class LambdaEffect(NamedTuple):
+    """How a fold's summed error changes with one map's λ a step lower, or a step higher."""
+
+    choice: Choice
+    lower: float
+    higher: float
+
+
 class FoldEffects(NamedTuple):
     """What one fold's fit owes to chance, by predictor."""
 
     train: Tensor
     rows: dict[str, Tensor]  # each training row's effect on the fold's summed error
-    lambdas: dict[tuple[str, str], tuple[Choice, float]]  # and by map: its λ, and the error's slope by log λ
+    lambdas: dict[tuple[str, str], LambdaEffect]  # and by map
 
 
 def by_fold(folds: Sequence[FoldEffects], name: str, n: int) -> np.ndarray:
@@ -51,11 +59,11 @@ def summed(effects: np.ndarray, paired_share: float) -> np.ndarray:
 def lambda_errors(folds: Sequence[FoldEffects], name: str, seed: int, draws: int) -> np.ndarray:
     """How the summed error moves (draws) when another sample's best λ lies nearer to another grid point."""
     errors = np.zeros(draws)
-    for role in [role for predictor, role in folds[0].lambdas if predictor == name and len(folds) > 1]:
-        chosen = [fold.lambdas[name, role] for fold in folds]
-        best = [np.log(choice.strength) + choice.offset * choice.step for choice, _ in chosen]
-        moves = _BETWEEN_SAMPLES * np.std(best, ddof=1) * normals(f"{seed}:lambda:{role}", draws)
-        for choice, slope in chosen:
-            if choice.step:
-                errors += slope * choice.step * np.round(choice.offset + moves / choice.step)
+    for role in "AWB":
+        if len(found := [fold.lambdas[name, role] for fold in folds if (name, role) in fold.lambdas]) > 1:
+            best = [np.log(choice.strength) + choice.offset * choice.step for choice, *_ in found]
+            moves = _BETWEEN_SAMPLES * np.std(best, ddof=1) * normals(f"{seed}:lambda:{role}", draws)
+            for choice, lower, higher in found:
+                steps = np.round(choice.offset + moves / choice.step)
+                errors += np.where(steps < 0, -steps * lower, steps * higher)
     return errors

@@ -1,5 +1,6 @@
 """ridge(a -> b) = (ãᵀã + λI)⁻¹ ãᵀb̃, through the smaller of the Gram matrix and the covariance."""
 
+import math
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
@@ -98,9 +99,12 @@ class Ridge(Map):
     def left_out_residuals(self) -> Rows:
         return self.regressor.left_out_residuals(self.targets, self)
 
-    def slope(self, rows: Rows) -> Rows:
-        """The derivative of `rows @ self` by log λ."""
-        return self._outputs.mix(-self.strength * self.regressor.solve(self.regressor.weights(rows)))
+    @lazy
+    def neighbours(self) -> tuple["Ridge", ...]:
+        """Refitted one step down the grid of λ, and one step up. None at its edge."""
+        steps = (-self.choice.step, self.choice.step) if self.choice and self.choice.step else ()
+        strengths = (self.strength * math.exp(step) for step in steps)
+        return tuple(Ridge(Regressor(self.regressor.split, each), self.targets) for each in strengths)
 
     def shuffled(self, order: Tensor) -> Map:
         """Refitted at the same λ, with the training targets in another order (n), or in many (draws, n)."""

@@ -7,12 +7,12 @@ from operator import matmul
 
 from torch import Tensor
 
-from .bootstrap import FoldEffects
+from .bootstrap import FoldEffects, LambdaEffect
 from .draws import quotient
 from .influence import Change, ridge_changes, training_effects
 from .ridge import Ridge
 from .rows import Rows
-from .selection import Choice, lambda_grid
+from .selection import lambda_grid
 from .transfer import Transfer
 
 
@@ -52,20 +52,19 @@ def rung_effects(t: Transfer, residuals: Mapping[str, Rows]) -> FoldEffects:
         "rung_9": lambda: answer_side(context_side(), x @ t.A @ W),
     }
     effects = {name: training_effects(rows, changes[name]()) for name, rows in residuals.items()}
-    return FoldEffects(t.fold.train, effects, _lambda_slopes(t, residuals))
+    return FoldEffects(t.fold.train, effects, _lambda_effects(t, residuals))
 
 
-def _lambda_slopes(t: Transfer, residuals: Mapping[str, Rows]) -> dict[tuple[str, str], tuple[Choice, float]]:
-    """By rung and map: the map's λ, and the derivative of the rung's summed error by its log."""
-    x, slopes = t.x_T.test, {}
-    for name, rows in residuals.items():
-        if name == "ceiling":  # its λ is at the optimum, where the slope is zero
-            continue
-        inputs = t.x_about_source if name in ("rung_1", "rung_3") else x
-        chain = ["A"] * (name in ("rung_7", "rung_9")) + ["W"] + ["B"] * (name in ("rung_8", "rung_9"))
-        maps = [getattr(t, role) for role in chain] + [t.rotation for _ in range(name == "rung_6")]
-        for place, role in enumerate(chain):
-            moved = reduce(matmul, maps[place + 1 :], maps[place].slope(inputs))
-            slopes[name, role] = maps[place].choice, -2 * rows.dot(moved)
-            inputs = inputs @ maps[place]
-    return slopes
+def _lambda_effects(t: Transfer, residuals: Mapping[str, Rows]) -> dict[tuple[str, str], LambdaEffect]:
+    """By rung and map. The ceiling's λ is at its optimum, and rung 5 undoes a change of scale."""
+    effects = {}
+    for name in residuals.keys() - {"ceiling", "rung_5"}:
+        inputs = t.x_about_source if name in ("rung_1", "rung_3") else t.x_T.test
+        roles = ["A"] * (name in ("rung_7", "rung_9")) + ["W"] + ["B"] * (name in ("rung_8", "rung_9"))
+        maps = [getattr(t, role) for role in roles] + [t.rotation for _ in range(name == "rung_6")]
+        truth, error = residuals[name] + reduce(matmul, maps, inputs), residuals[name].energy()
+        for place, role in enumerate(roles):
+            chains = ([*maps[:place], other, *maps[place + 1 :]] for other in maps[place].neighbours)
+            if changes := [(truth - reduce(matmul, chain, inputs)).energy() - error for chain in chains]:
+                effects[name, role] = LambdaEffect(maps[place].choice, *changes)
+    return effects

@@ -91,7 +91,7 @@ class Scores:
             return whole
         # What a rung has in common with the ceiling is shrunk alike in both, so it cancels in a recovery.
         common = np.clip(ratio(self.r2(name) or 0.0, self.r2(self._ceiling) or 0.0) or 0.0, 0, 1.5)
-        share = CAUTIOUS_SHARE if (name, "B") in self._effects[0].lambdas else PAIRED_SHARE
+        share = CAUTIOUS_SHARE if name in ("rung_8", "rung_9") else PAIRED_SHARE
         return common * whole + summed(own - common * ceiling, share)
 
     def null(self, name: str) -> tuple[float | None, float | None]:

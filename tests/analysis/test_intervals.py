@@ -6,6 +6,7 @@ import torch
 
 from speaker_lattice.analysis import Cell
 from speaker_lattice.analysis.influence import Change, ridge_changes, training_effects
+from speaker_lattice.analysis.rung_effects import rung_effects
 from speaker_lattice.analysis.transfer import Transfer
 from speaker_lattice.analysis.unit import Unit
 from support.cells import QUICK, TALL, WIDE, make_ids, pair_of, related_arrays
@@ -65,9 +66,14 @@ def test_related_rows_are_left_out_together(shape):
 
 
 @pytest.mark.parametrize("shape", [WIDE, TALL])
-def test_the_slope_by_log_lambda_is_the_derivative(shape):
-    cells = pair_of(*related_arrays(*shape, noise=1))
-    units = (Unit(*cells, replace(QUICK, lambdas=(30 * np.exp(step),)), None, None) for step in (0, 1e-6))
-    one, other = (Transfer(unit, unit.folds[0]) for unit in units)
-    change = (other.x_T.test @ other.W).dense() - (one.x_T.test @ one.W).dense()
-    torch.testing.assert_close(one.W.slope(one.x_T.test).dense(), change / 1e-6, rtol=1e-4, atol=1e-5)
+def test_the_effect_of_a_step_in_lambda_is_what_a_refit_there_changes(shape):
+    def first_fold(settings):
+        unit = Unit(*pair_of(*related_arrays(*shape, noise=1)), settings, None, None)
+        t = Transfer(unit, unit.folds[0])
+        return t, t.y_T.test - t.x_T.test @ t.W
+
+    t, residuals = first_fold(QUICK)
+    choice, *changes = rung_effects(t, {"rung_4": residuals}).lambdas["rung_4", "W"]
+    refits = (first_fold(replace(QUICK, lambdas=(choice.strength * 10**step,))) for step in (-0.5, 0.5))
+    assert changes == pytest.approx([other.energy() - residuals.energy() for _, other in refits])
+    assert 0 < abs(choice.offset) <= 0.5
