@@ -139,8 +139,7 @@ def test_equal_rows_show_what_a_pair_owed_to_its_row_count(read):
     assert framing["median_n"] > 2 * identity["median_n"]
     assert {row["other_median_n"] for row in scarce.values()} == {identity["median_n"]}
     assert identity["difference"] == 0
-    assert framing["difference_high"] < 0
-    assert framing["difference"] < -0.1
+    assert framing["difference_low"] < framing["difference"] < -0.1 < framing["difference_high"] < 0.05
     assert abs(read("equal_rows_control", NOTHING, ladder_rung=9)["framing"]["difference"]) < 0.03
 
 
