@@ -13,7 +13,9 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-import conftest  # noqa: F401  # the tests' environment, which must precede Prefect's import
+if __name__ == "__main__":  # under pytest it is loaded already, and a second copy would move Prefect's home
+    import conftest  # noqa: F401  # the tests' environment, which must precede Prefect's import
+
 
 from speaker_lattice import Lake
 from speaker_lattice.storage.catalogue import TABLES
