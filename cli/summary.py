@@ -91,7 +91,7 @@ def _show_next_steps(root: Path, chosen: str, finished: bool, imported: bool) ->
     ) + chosen
     print("\nTry next")
     if finished:
-        print(f'  lattice sql{lake} "select source, target, pair_class, arm, rung, status from pair_digest"')
+        print(f'  lattice sql{lake} "select source, target, arm, verdict, agreement from agreement_digest"')
     else:
         print("  the same command without --through, which carries on from here")
     if not imported:

@@ -6,7 +6,7 @@ import altair as alt
 import polars as pl
 
 from ..analysis.verdict import SAME_MAP
-from .charts import QUARTER_WIDTH, band, bar_line, clamped, mark, panels, tips, wide
+from .charts import QUARTER_WIDTH, bar_line, clamped, mark, panels, tips, wide
 from .exhibit import KEY, PANEL, Exhibit, Section, ran
 from .forms import intervals
 from .style import BLUE, GREEN, GREY, SLATE, VERMILION, colours, in_order, series
@@ -25,12 +25,12 @@ _NAME = """if(source_model = target_model, '', source_model || '/') || source
 def _draw_agreement(rows: pl.DataFrame) -> Any:
     title, order = "agreement: the correlation of the two maps", in_order(rows["condition"])
     details = ("n", "recoded", "scale", "source_ceiling", "target_ceiling")
-    layers = intervals(rows, "condition", order, _VERDICTS, title, *details, domain=_DOMAIN)
-    # A pair has one verdict, so its row needs no room for the others.
-    *layers, placed = (layer.encode(yOffset=alt.Undefined) for layer in layers)
+    *layers, placed = intervals(rows, "condition", order, _VERDICTS, title, *details, domain=_DOMAIN)
+    for layer in (*layers, placed):  # a pair has one verdict, so its row needs no room for the others
+        layer.encoding.yOffset = alt.Undefined
     numbers = placed.mark_text(align="left", dx=8, color=SLATE)
     numbers = numbers.encode(x=alt.XDatum(_DOMAIN[1]), text=alt.Text("value:Q", format=".2f"))
-    return panels(bar_line("x", SAME_MAP), *layers, numbers, width=wide(rows), height=band(24), columns=2)
+    return panels(bar_line("x", SAME_MAP), *layers, numbers, width=wide(rows), height={"step": 24}, columns=2)
 
 
 def _draw_curve(rows: pl.DataFrame) -> Any:

@@ -102,6 +102,7 @@ def test_a_refit_only_fits(finished, client, tmp_path, capsys):
     assert set(runs) == {"", "corpus", "render", "pilot", "generate", "judge", "capture", "cell fits", "fit"}
     assert runs[""].parent_task_run_id is None  # the deployed flow is the stages' parent
     shown = tables(client, runs[""])
+    assert [(row["name"], row["n"]) for row in shown["answer"]] == [("wren_plain", 24)]
     assert [(row["cell"], row["planned"]) for row in shown["yields"]] == [
         ("instruct/assistant_chat", 24),
         ("instruct/wren_plain", 24),
