@@ -1,4 +1,4 @@
-"""Bootstrap draws of out-of-fold errors that count what the maps learned, with no refit.
+"""Bootstrap draws of out-of-fold errors that count what the maps learned, with no refit for a draw.
 
 A conversation's weight acts on its own error and on its effect as a training row. Each map's λ moves too.
 `benchmarks/intervals.py` measures the coverage that the constants here give.

@@ -37,7 +37,7 @@ class Change:
         ones = self.left.new_ones(len(self.left), 1), self.left.new_ones(rows.count, 1)
         return Change(ones[0] / rows.count, ones[1], rows)
 
-    def scaled(self, factor: Tensor | float) -> "Change":
+    def scaled(self, factor: float) -> "Change":
         return replace(self, left=factor * self.left)
 
     def through(self, ridge: Ridge) -> "Change":

@@ -50,9 +50,9 @@ class Regressor:
         weights = self.weights(rows)
         return weights.diagonal() if self.is_dual else (weights * self.split.train.dense()).sum(1)
 
-    def left_out_residuals(self, targets: Rows, fitted: "Ridge") -> Rows:
+    def left_out_residuals(self, fitted: "Ridge") -> Rows:
         """Each training row's residual under a fit, with its means, that lacks the row's group."""
-        train, related = self.split.train, self.split.fold.related
+        train, related, targets = self.split.train, self.split.fold.related, fitted.targets
         if self.is_dual:
             key = ("left out", self.split.key, self.strength)
             return targets.mix(self.split.workspace.cached(key, self._left_out_weights))
@@ -97,11 +97,11 @@ class Ridge(Map):
 
     @lazy
     def left_out_residuals(self) -> Rows:
-        return self.regressor.left_out_residuals(self.targets, self)
+        return self.regressor.left_out_residuals(self)
 
     @lazy
     def neighbours(self) -> tuple["Ridge", ...]:
-        """Refitted one step down the grid of λ, and one step up. None at its edge."""
+        """Refitted one step down the grid of λ, and one step up. Empty at its edge."""
         steps = (-self.choice.step, self.choice.step) if self.choice and self.choice.step else ()
         strengths = (self.strength * math.exp(step) for step in steps)
         return tuple(Ridge(Regressor(self.regressor.split, each), self.targets) for each in strengths)

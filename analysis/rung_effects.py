@@ -5,11 +5,9 @@ from dataclasses import replace
 from functools import cache, reduce
 from operator import matmul
 
-from torch import Tensor
-
 from .bootstrap import FoldEffects, LambdaEffect
-from .draws import quotient
 from .influence import Change, ridge_changes, training_effects
+from .results import ratio
 from .ridge import Ridge
 from .rows import Rows
 from .selection import lambda_grid
@@ -28,8 +26,8 @@ def rung_effects(t: Transfer, residuals: Mapping[str, Rows]) -> FoldEffects:
     def P() -> Rows:
         return t.x_T.train @ W
 
-    def refitted(answers: Rows, alpha: Tensor | float = 1.0) -> list[Change]:
-        return [Change.of_ridge(x, W).scaled(alpha), own.of_mean(answers - float(alpha) * P())]
+    def refitted(answers: Rows, alpha: float = 1.0) -> list[Change]:
+        return [Change.of_ridge(x, W).scaled(alpha), own.of_mean(answers - alpha * P())]
 
     @cache
     def context_side() -> list[Change]:
@@ -44,7 +42,7 @@ def rung_effects(t: Transfer, residuals: Mapping[str, Rows]) -> FoldEffects:
         "rung_2": lambda: refitted(y_S),
         "rung_3": lambda: [*ridge_changes(t.x_about_source, W), own.of_mean(y_T - y_S)],
         "rung_4": lambda: refitted(y_T),
-        "rung_5": lambda: refitted(y_T, quotient(P().dot(y_T), P().energy())),
+        "rung_5": lambda: refitted(y_T, ratio(P().dot(y_T), P().energy()) or 0.0),
         # The rotation's own change has no closed form.
         "rung_6": lambda: [replace(c := Change.of_ridge(x, W), rows=c.rows @ t.rotation), own_mean],
         "rung_7": lambda: [*context_side(), own_mean],
