@@ -6,6 +6,7 @@ import scipy.linalg
 import torch
 from torch import Tensor
 
+from . import lapack
 from .threads import one_thread
 
 # A split eigendecomposition wakes its threads three times a column, which only a large one repays.
@@ -41,6 +42,13 @@ def cholesky(matrix: Tensor) -> Tensor | None:
 
 def inverse_from_cholesky(lower: Tensor) -> Tensor:
     return torch.cholesky_inverse(lower).T  # symmetric, and so laid out by rows
+
+
+def positive_inverse(matrix: Tensor) -> Tensor | None:
+    """Of a symmetric matrix. None if it is not numerically positive definite."""
+    if lapack.serves(matrix):
+        return lapack.positive_inverse(matrix)
+    return None if (lower := cholesky(matrix)) is None else inverse_from_cholesky(lower)
 
 
 def without_centring_gap(gram: Tensor) -> Tensor:

@@ -13,11 +13,11 @@ from .data.groups import related_groups
 from .lazy import lazy
 from .linalg import centre
 from .resampling import shuffles
-from .ridge.fit import Ridge
+from .ridge.fit import Regressor, Ridge
 from .ridge.fold_split import FoldSplit
 from .ridge.gram import GramArray
 from .ridge.paired_arrays import PairedArrays
-from .ridge.selection import lambda_grid
+from .ridge.selection import Choice, choose_lambda, lambda_grid
 from .ridge.whole_cell import WholeCell
 from .settings import FitSettings
 from .threads import one_thread, sharing_a_cache
@@ -96,12 +96,16 @@ class PairedCells:
         return sharing_a_cache(work, pieces, self.workspace.device)
 
     def make_grams(self) -> None:
-        """Compute x's and y's Gram matrices in parallel, or every fold would wait while one computes them."""
-        self.each(lambda side: side().make_grams(self.folds[0]), (lambda: self.x, lambda: self.y))
+        """Ahead of the folds, which would all wait while one of them made each."""
+        for side in (self.x, self.y):
+            side.make_grams(self.folds[0])
 
-    def ridge(self, a: FoldSplit, b: FoldSplit) -> Ridge:
-        grid = lambda_grid(a, self.settings.lambdas)
-        fitted = Ridge.fit(a, b, grid)
+    def choose(self, a: FoldSplit, b: FoldSplit) -> Choice:
+        return choose_lambda(a, b, lambda_grid(a, self.settings.lambdas))
+
+    def ridge(self, a: FoldSplit, b: FoldSplit, choice: Choice | None = None) -> Ridge:
+        grid, choice = lambda_grid(a, self.settings.lambdas), choice or self.choose(a, b)
+        fitted = Ridge(Regressor(a, choice.strength), b.train, choice)
         self.lambda_edges.append((fitted.strength == grid[0], fitted.strength == grid[-1]))
         return fitted
 

@@ -5,6 +5,7 @@ They need no test runner, so that `gpu.py` can run them on a bare host. The test
 
 # pyright: reportMissingImports=false
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
 from functools import partial
@@ -18,8 +19,8 @@ from capture import qwen_shaped, random_rows
 from study_pairs import Cells, standard_pairs
 
 from speaker_lattice import analysis
-from speaker_lattice.analysis import Cell, FitSettings, Workspace
-from speaker_lattice.analysis.ridge import rotation, selection
+from speaker_lattice.analysis import Cell, FitSettings, Workspace, lapack
+from speaker_lattice.analysis.ridge import polar, whole_cell
 from speaker_lattice.models.interfaces import TurnRequest
 from speaker_lattice.models.local.capture import capture
 from speaker_lattice.models.local.generation import LocalGenerator
@@ -83,8 +84,9 @@ def large_ladder(device: torch.device, n: int = 3800, d: int = 3584, massive: fl
 
     ours = scores()
     with (
-        patch.dict(selection.WIDEST_BORDER, {device.type: -1}),
-        patch.dict(rotation.SMALLEST_ITERATED, clear=True),
+        patch.dict(whole_cell.WIDEST_BORDER, {device.type: -1}),
+        patch.dict(polar.SMALLEST_ITERATED, clear=True),
+        patch.object(lapack, "FEWEST_ROWS", math.inf),
     ):
         return largest_gap(ours, scores()), 1e-4
 

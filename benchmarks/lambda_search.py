@@ -14,7 +14,7 @@ from ladder import fit_pair
 from measure import at_least, show
 
 from speaker_lattice.analysis import FitSettings
-from speaker_lattice.analysis.ridge import selection
+from speaker_lattice.analysis.ridge import float32_search
 from speaker_lattice.analysis.threads import one_thread
 
 SETTINGS = {"no draws": FitSettings(null_draws=0, bootstrap_draws=0), "null and bootstrap": FitSettings()}
@@ -22,9 +22,9 @@ SETTINGS = {"no draws": FitSettings(null_draws=0, bootstrap_draws=0), "null and 
 
 def cpu_seconds(data: Activations, settings: FitSettings, repeats: int) -> list[float]:
     """The best time with float64 alone, and with float32 first. They take turns, since load drifts."""
-    units, best = data.pair()[:1], dict.fromkeys((math.inf, selection.FEWEST_FLOAT32_ROWS), math.inf)
+    units, best = data.pair()[:1], dict.fromkeys((math.inf, float32_search.FEWEST_FLOAT32_ROWS), math.inf)
     for threshold in [*best] * repeats:
-        with patch.object(selection, "FEWEST_FLOAT32_ROWS", threshold), one_thread():
+        with patch.object(float32_search, "FEWEST_FLOAT32_ROWS", threshold), one_thread():
             start = time.process_time()
             fit_pair(data.ids, units, settings, torch.device("cpu"))
             best[threshold] = min(best[threshold], time.process_time() - start)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..batteries.ladder import BIAS_REFIT, score_ladder
+from ..batteries.rung_scores import score_ladder
+from ..batteries.rungs import BIAS_REFIT
 from ..data.cell import Cell
 from ..data.folds import seeded_hash
 from ..paired_cells import PairedCells

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from ..batteries.ladder import score_ladder
+from ..batteries.rung_scores import score_ladder
 from ..data.cell import Cell, ids_digest
 from ..data.groups import without_copies
 from ..paired_cells import PairedCells

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ..batteries.ladder import BIAS_REFIT, score_ladder
+from ..batteries.rung_scores import score_ladder
+from ..batteries.rungs import BIAS_REFIT
 from ..linalg import eigh
 from ..paired_cells import PairedCells
 from ..results import ratio

@@ -18,6 +18,7 @@ from ..inference.scores import Scores, null_summary, squared_errors
 from ..paired_cells import PairedCells
 from ..results import CeilingFit
 from ..ridge.dual_form import Rows
+from ..ridge.fit import null_groups
 from ..ridge.fold_split import FoldSplit
 from ..settings import DEFAULT_SETTINGS, FitSettings
 from ..workspace import Workspace, retry_on_oom
@@ -89,7 +90,7 @@ def _score_fold(
         predictions["identity"] = _input_as_target(pair, x, fold) + y.mean
     null = [
         squared_errors(x.test @ W.shuffled(orders) + y.mean, y).sum(-1).flatten()
-        for orders in W.null_groups(pair.shuffles(len(fold.train)))
+        for orders in null_groups(x, pair.shuffles(len(fold.train)))
     ]
     effects = {}
     if pair.settings.bootstrap_draws:

@@ -12,9 +12,9 @@ from ..paired_cells import PairedCells
 from ..results import Fit, fit_fields
 from ..ridge.dual_form import Rows
 from ..ridge.fold_split import FoldSplit
+from ..ridge.frames import frame_of
 from ..ridge.maps import Svd
 from ..ridge.rotation import Rotation
-from ..ridge.spectra import frame_of
 from ..settings import DEFAULT_SETTINGS, FitSettings
 from ..workspace import Workspace, retry_on_oom
 

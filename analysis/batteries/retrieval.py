@@ -11,7 +11,7 @@ from ..results import Fit, fit_fields
 from ..settings import DEFAULT_SETTINGS, FitSettings
 from ..workspace import Workspace, retry_on_oom
 from .fold_maps import FoldMaps
-from .ladder import rung_predictions
+from .rungs import rung_predictions
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import cache, reduce
 from operator import matmul
 
+import numpy as np
 from torch import Tensor
 
-from ..inference.bootstrap import FoldEffects, LambdaEffect
+from ..inference.bootstrap import FoldEffects
 from ..inference.influence import Change, left_out_images, ridge_changes, training_effects
 from ..results import ratio
 from ..ridge.dual_form import Rows
@@ -18,8 +19,8 @@ from .fold_maps import FoldMaps
 _NEARLY_ALL = 0.9  # of the directions; to lose the rest moves an interval by under 1% of its width
 
 
-def rung_effects(t: FoldMaps, residuals: Mapping[str, Rows]) -> FoldEffects:
-    """For the ceiling and the rungs whose test `residuals` are given."""
+def rung_effects(t: FoldMaps, residuals: Mapping[str, Rows], steps: Mapping[str, np.ndarray]) -> FoldEffects:
+    """For the ceiling and the rungs whose test `residuals` are given. `steps` has each map's steps of λ."""
     x, y_S, y_T = t.x_T.test, t.y_S.train, t.y_T.train
     W = t.W
     if t.pair.settings.source_rows == "all":
@@ -28,7 +29,7 @@ def rung_effects(t: FoldMaps, residuals: Mapping[str, Rows]) -> FoldEffects:
     own, own_mean = ridge_changes(x, t.own)
 
     def P() -> Rows:
-        return t.x_T.train @ W
+        return t.P if W is t.W else t.x_T.train @ W
 
     def refitted(answers: Rows, alpha: float = 1.0) -> list[Change]:
         return [Change.of_ridge(x, W).scaled(alpha), own.of_mean(answers - alpha * P())]
@@ -64,29 +65,44 @@ def rung_effects(t: FoldMaps, residuals: Mapping[str, Rows]) -> FoldEffects:
         "rung_9": lambda: answer_side(x @ t.A, context_side()[0]),
     }
 
+    # This rotation keeps lengths, so the test rows' residuals, which are fewer, can be turned back.
+    keeps_lengths = "rung_6" in residuals and t.rotation.kept_share >= _NEARLY_ALL
+    turned_back = t.rotation.backwards(residuals["rung_6"]) if keeps_lengths else None
+
     def effect(name: str, rows: Rows) -> Tensor:
-        if name != "rung_6" or t.rotation.kept_share < _NEARLY_ALL:
-            return training_effects(rows, changes[name]())
-        # This rotation keeps lengths, so the test rows' residuals, which are fewer, can be turned back.
-        turned = training_effects(t.rotation.backwards(rows), [Change.of_ridge(x, W)])
-        return turned + training_effects(rows, [own_mean])
+        if name == "rung_6" and turned_back:
+            return training_effects(turned_back, [Change.of_ridge(x, W)]) + training_effects(rows, [own_mean])
+        return training_effects(rows, changes[name]())
 
     effects = {name: effect(name, rows) for name, rows in residuals.items()}
-    return FoldEffects(t.fold.train, effects, _lambda_effects(t, residuals))
+    lambdas = {
+        name: _lambda_errors(t, name, rows, turned_back if name == "rung_6" else None, steps)
+        for name, rows in residuals.items()
+        if lambda_roles(name)
+    }
+    return FoldEffects(t.fold.train, effects, lambdas)
 
 
-def _lambda_effects(t: FoldMaps, residuals: Mapping[str, Rows]) -> dict[tuple[str, str], LambdaEffect]:
-    """By rung and map. The ceiling's λ is at its optimum, and rung 5 undoes a change of scale."""
-    effects = {}
-    for name in sorted(residuals.keys() - {"ceiling", "rung_5"}):
-        inputs = t.x_about_source if name in ("rung_1", "rung_3") else t.x_T.test
-        roles = ["A"] * (name in ("rung_7", "rung_9")) + ["W"] + ["B"] * (name in ("rung_8", "rung_9"))
-        maps = [getattr(t, role) for role in roles] + [t.rotation for _ in range(name == "rung_6")]
-        truth = t.y_T.truth - (t.y_mean_S if name in ("rung_1", "rung_2") else t.y_T.mean)
-        error = residuals[name].energy()
-        for place, role in enumerate(roles):
-            if neighbours := maps[place].neighbours:
-                predictions = reduce(matmul, [*maps[:place], neighbours, *maps[place + 1 :]], inputs)
-                changes = (truth - predictions).squares().sum(-1) - error
-                effects[name, role] = LambdaEffect(maps[place].choice, *changes.tolist())
-    return effects
+def lambda_roles(name: str) -> str:
+    """The maps whose λ moves a rung. The ceiling's is at its optimum, and rung 5 undoes a change of scale."""
+    return {"ceiling": "", "rung_5": "", "rung_7": "AW", "rung_8": "WB", "rung_9": "AWB"}.get(name, "W")
+
+
+def _lambda_errors(
+    t: FoldMaps, name: str, residuals: Rows, turned_back: Rows | None, steps: Mapping[str, np.ndarray]
+) -> np.ndarray:
+    """How the summed error moves in each draw. A map is refitted only on a side to which some draw steps."""
+    inputs = t.x_about_source if name in ("rung_1", "rung_3") else t.x_T.test
+    roles, errors = lambda_roles(name), np.zeros(len(steps["W"]))
+    maps = [getattr(t, role) for role in roles]
+    if name == "rung_6" and not turned_back:
+        maps.append(t.rotation)
+    for place, role in enumerate(roles):
+        if sides := [side for side in (-1, 1) if (side * steps[role] > 0).any()]:
+            moves = tuple(side * maps[place].choice.step for side in sides)
+            changes = maps[place].changes(reduce(matmul, maps[:place], inputs), moves)
+            for side, change in zip(sides, changes, strict=True):
+                change = reduce(matmul, maps[place + 1 :], change)
+                added = change.energy() - 2 * change.dot(turned_back or residuals)
+                errors += added * (side * steps[role]).clip(min=0)
+    return errors

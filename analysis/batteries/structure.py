@@ -15,9 +15,10 @@ from ..paired_cells import PairedCells
 from ..results import BatteryFitWithNull, ratio
 from ..ridge.dual_form import Rows
 from ..ridge.fold_split import FoldSplit
+from ..ridge.frames import frame_of
 from ..ridge.maps import Svd
 from ..ridge.rotation import Rotation
-from ..ridge.spectra import effective_rank, frame_of, top_directions
+from ..ridge.spectra import effective_rank, top_directions
 from ..settings import DEFAULT_SETTINGS, FitSettings
 from ..workspace import Workspace, retry_on_oom
 from .correction import Correction, usable_ranks

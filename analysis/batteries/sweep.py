@@ -44,7 +44,7 @@ def fit_sweep(
         return dict(sweep.errors(sweep.t.W))
 
     errors = pair.each(score, pair.folds)
-    null_errors = pair.each(first.null_errors, first.t.W.null_groups(first.t.null_orders))
+    null_errors = pair.each(first.null_errors, first.t.null_groups)
     scores = Scores(pair, pair.y, errors, null_errors)
     return SweepFit(**scores.null_fields(first.context_names + first.answer_names))
 

@@ -23,20 +23,12 @@ CAUTIOUS_SHARE = 0.8
 _BETWEEN_SAMPLES = 1.8
 
 
-class LambdaEffect(NamedTuple):
-    """How a fold's summed error changes with one map's λ a step lower, or a step higher."""
-
-    choice: Choice
-    lower: float
-    higher: float
-
-
 class FoldEffects(NamedTuple):
     """How one fold's errors depend on its training sample, by predictor."""
 
     train: Tensor
     rows: dict[str, Tensor]  # each training row's effect on the fold's summed error
-    lambdas: dict[tuple[str, str], LambdaEffect]  # and by map
+    lambdas: dict[str, np.ndarray]  # what each draw's other values of λ add to that error
 
 
 def by_fold(folds: Sequence[FoldEffects], name: str, n: int) -> np.ndarray:
@@ -56,14 +48,12 @@ def summed(effects: np.ndarray, paired_share: float) -> np.ndarray:
     return totals * (1 - paired * (1 - paired_share**2)) ** 0.5
 
 
-def lambda_errors(folds: Sequence[FoldEffects], name: str, seed: int, draws: int) -> np.ndarray:
-    """How the summed error moves (draws) when another sample's best λ lies nearer to another grid point."""
-    errors = np.zeros(draws)
-    for role in "AWB":
-        if len(found := [fold.lambdas[name, role] for fold in folds if (name, role) in fold.lambdas]) > 1:
-            best = [np.log(choice.strength) + choice.offset * choice.step for choice, *_ in found]
-            moves = _BETWEEN_SAMPLES * np.std(best, ddof=1) * normals(f"{seed}:lambda:{role}", draws)
-            for choice, lower, higher in found:
-                steps = np.round(choice.offset + moves / choice.step)
-                errors += np.where(steps < 0, -steps * lower, steps * higher)
-    return errors
+def lambda_steps(choices: Sequence[Choice], label: str, draws: int) -> np.ndarray:
+    """By how many points of the grid (folds, draws) another sample's best λ lies from each fold's choice."""
+    steps = np.zeros((len(choices), draws))
+    if len(inside := {fold: choice for fold, choice in enumerate(choices) if choice.step}) > 1:
+        best = [np.log(choice.strength) + choice.offset * choice.step for choice in inside.values()]
+        moves = _BETWEEN_SAMPLES * np.std(best, ddof=1) * normals(label, draws)
+        for fold, choice in inside.items():
+            steps[fold] = np.round(choice.offset + moves / choice.step)
+    return steps

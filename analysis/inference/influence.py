@@ -79,4 +79,4 @@ def training_effects(residuals: Rows, changes: Sequence[Change]) -> Tensor:
     """For each training row: the test rows' summed squared error, less what it would be without that row."""
     terms = [2 * change.against(residuals) for change in changes]
     terms += [(1 if a is b else 2) * a.overlap(b) for a, b in combinations_with_replacement(changes, 2)]
-    return -torch.stack(terms).sum(0)
+    return -torch.stack(terms).sum(0, dtype=torch.float64)

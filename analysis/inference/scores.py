@@ -19,7 +19,7 @@ from ..ridge.fold_split import FoldSplit
 from ..ridge.gram import GramArray
 from ..ridge.null_draws import Draws
 from ..ridge.paired_arrays import PairedArrays
-from .bootstrap import CAUTIOUS_SHARE, PAIRED_SHARE, FoldEffects, by_fold, lambda_errors, summed
+from .bootstrap import CAUTIOUS_SHARE, PAIRED_SHARE, FoldEffects, by_fold, summed
 
 NULL_PERCENTILE = 97.5
 
@@ -82,7 +82,7 @@ class Scores:
         terms = np.stack([self._training_effects(name), np.zeros(pair.n)])
         terms[:, self._positions] += self.errors(name), self.total_errors
         errors, totals = (torch.from_numpy(terms).to(self._weights) @ self._weights).cpu().numpy()
-        errors += lambda_errors(self._effects, name, pair.settings.seed, count)
+        errors += sum(fold.lambdas.get(name, 0.0) for fold in self._effects)
         return 1 - errors / np.where(totals > 0, totals, np.nan)
 
     @cached_property

@@ -5,12 +5,13 @@ to keep the weights and take inner products through Gram matrices. `Rows` hides 
 """
 
 from functools import reduce
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from ..lazy import lazy
-from ..precision import product
+from ..precision import product, working
 from .gram import GramSlice, columns
 
 
@@ -27,7 +28,9 @@ class PrimalForm:
         return self.vectors
 
     def mix(self, weights: Tensor) -> "PrimalForm":
-        return PrimalForm((weights.sum(-1, keepdim=True) if self.is_single else weights) @ self.vectors)
+        return PrimalForm(
+            (weights.sum(-1, keepdim=True) if self.is_single else weights).double() @ self.vectors
+        )
 
     def scale_each(self, factors: Tensor) -> "PrimalForm":
         return PrimalForm(factors[:, None] * self.vectors)
@@ -38,7 +41,10 @@ class PrimalForm:
     def against(self, gram_slice: GramSlice) -> Tensor:
         if gram_slice not in self._against:
             self._against[gram_slice] = gram_slice.dot(self.vectors)
-        return self._against[gram_slice]
+        return working(self._against[gram_slice])
+
+    def cost_against(self, gram_slice: GramSlice) -> int:
+        return 0 if gram_slice in self._against else self.vectors.numel()
 
     @property
     def squares(self) -> Tensor:
@@ -48,8 +54,6 @@ class PrimalForm:
 class DualForm:
     """`weights` (..., m, n) times a slice's rows; without weights, those rows themselves, in `order`."""
 
-    is_single = False
-
     def __init__(
         self, gram_slice: GramSlice, weights: Tensor | None = None, order: Tensor | None = None
     ) -> None:
@@ -58,7 +62,9 @@ class DualForm:
             gram_slice.positions.shape[0] if weights is None else weights.shape[-2],
             gram_slice.array.width,
         )
+        self.is_single = weights is not None and weights.shape[:-1] == (1,)
         self._against: dict[GramSlice, Tensor] = {}
+        self.row_products: WeakKeyDictionary[Term, Tensor] = WeakKeyDictionary()
 
     def times(self, matrix: Tensor) -> Tensor:
         if self.weights is not None:
@@ -67,7 +73,7 @@ class DualForm:
 
     def times_transposed(self, matrix: Tensor) -> Tensor:
         if self.weights is not None:
-            return product(matrix, self.weights.mT)
+            return product(matrix, working(self.weights).mT)
         return matrix if self.order is None else columns(matrix, self.order)
 
     def dense(self) -> Tensor:
@@ -75,6 +81,7 @@ class DualForm:
 
     def mix(self, weights: Tensor) -> "DualForm":
         if self.weights is not None:
+            weights = weights.sum(-1, keepdim=True) if self.is_single else weights
             return DualForm(self.gram_slice, product(weights, self.weights))
         return DualForm(
             self.gram_slice, weights if self.order is None else columns(weights, self.order.argsort())
@@ -83,7 +90,7 @@ class DualForm:
     def scale_each(self, factors: Tensor) -> "DualForm":
         if self.weights is None:
             return self.mix(factors.diag())
-        return DualForm(self.gram_slice, factors[:, None] * self.weights)
+        return DualForm(self.gram_slice, working(factors)[:, None] * working(self.weights))
 
     def shuffle(self, order: Tensor) -> "DualForm":
         if self.weights is not None:
@@ -93,11 +100,14 @@ class DualForm:
     def against(self, gram_slice: GramSlice) -> Tensor:
         if gram_slice not in self._against:
             self._against[gram_slice] = self.times(self.gram_slice.gram(gram_slice))
-        return self._against[gram_slice]
+        return working(self._against[gram_slice])
+
+    def cost_against(self, gram_slice: GramSlice) -> int:
+        return 0 if self.weights is None or gram_slice in self._against else self.weights.numel()
 
     @lazy
     def squares(self) -> Tensor:
-        return _row_products(self, self)
+        return _find_row_products(self, self)
 
 
 Term = PrimalForm | DualForm
@@ -119,6 +129,12 @@ class Rows:
             terms[term] = terms.get(term, 0.0) + scale
         # A mean that cancels is dropped. Other terms stay even at zero, since they carry the shape.
         return Rows({term: scale for term, scale in terms.items() if scale or not term.is_single} or terms)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Rows) and self._terms == other._terms
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._terms))
 
     def __sub__(self, other: "Rows") -> "Rows":
         return self + -1.0 * other
@@ -152,28 +168,48 @@ class Rows:
     def shuffle(self, order: Tensor) -> "Rows":
         return Rows({term.shuffle(order): scale for term, scale in self._terms.items()})
 
+    def without_shift(self) -> tuple["Rows", "Rows"] | None:
+        """Dual rows, and the one vector that is added to them all. None unless these are such a sum."""
+        rows = {term: scale for term, scale in self._terms.items() if not term.is_single}
+        if not 0 < len(rows) < len(self._terms) or any(isinstance(term, PrimalForm) for term in rows):
+            return None
+        return Rows(rows), Rows({term: scale for term, scale in self._terms.items() if term.is_single})
+
     def collapsed(self) -> "Rows":
         """With the weights on each slice added up, so that a later product is taken once for them all."""
         terms: dict[Term, float] = {}
         weights: dict[GramSlice, list[tuple[Tensor, float]]] = {}
         for term, scale in self._merged:
             if isinstance(term, DualForm) and term.weights is not None:
-                weights.setdefault(term.gram_slice, []).append((term.weights, scale))
+                weights.setdefault(term.gram_slice, []).append((working(term.weights), scale))
             else:
                 terms[term] = scale
         return Rows(terms | {DualForm(base, _total(parts)): 1.0 for base, parts in weights.items()})
 
-    def substituted(self, base: "Rows", values: Tensor) -> Tensor | None:
-        """These rows with `values` in place of the slice `base`; None unless they are weights on it alone."""
+    def merged(self) -> "Rows":
+        """With what is written out added up, so that its products are kept for every sum that it joins."""
+        return Rows(dict(self._merged))
+
+    def weights_on(self, base: "Rows") -> Tensor | None:
+        """None unless these rows are weights on the slice `base` alone."""
         [slice_form] = base._terms
         parts = [
-            (term.times(values), scale)
+            (working(term.weights), scale)
             for term, scale in self._terms.items()
             if isinstance(term, DualForm)
             and isinstance(slice_form, DualForm)
+            and term.weights is not None
             and term.gram_slice.key == slice_form.gram_slice.key
         ]
         return _total(parts) if len(parts) == len(self._terms) else None
+
+    def with_squares(self, squares: Tensor) -> "Rows":
+        """These very rows, told their squared norms (..., m), which saves a product."""
+        if len(self._terms) == 1:
+            [(term, scale)] = self._terms.items()
+            if isinstance(term, DualForm) and scale == 1:
+                term.squares = squares
+        return self
 
     def inner(self, other: "Rows") -> Tensor:
         """All inner products (..., m, m_other)."""
@@ -186,9 +222,7 @@ class Rows:
 
     def dot(self, other: "Rows") -> float:
         """The Frobenius inner product."""
-        return sum(
-            s * t * float(_row_products(a, b).sum()) for a, s in self._merged for b, t in other._merged
-        )
+        return float(self.row_dots(other).sum())
 
     def row_dots(self, other: "Rows") -> Tensor:
         """Each row's inner product (m) with the same row of `other`."""
@@ -234,9 +268,29 @@ def _products(a: Term, b: Term) -> Tensor:
 
 
 def _row_products(a: Term, b: Term) -> Tensor:
-    for first, second in ((a, b), (b, a)):
-        if isinstance(second, DualForm) and second.weights is not None:
-            return (first.against(second.gram_slice) * second.weights).sum(-1)
+    """Remembered, since the rungs' sums have most of their terms in common."""
+    if isinstance(a, PrimalForm) or isinstance(b, PrimalForm):
+        return _find_row_products(a, b)
+    if a is b:
+        return a.squares
+    if (found := a.row_products.get(b)) is None:
+        found = a.row_products[b] = b.row_products[a] = _find_row_products(a, b)
+    return found
+
+
+def _find_row_products(a: Term, b: Term) -> Tensor:
+    if a.is_single != b.is_single:
+        single, rows = (a, b) if a.is_single else (b, a)
+        if isinstance(rows, DualForm):
+            return rows.times(single.against(rows.gram_slice).T)[..., 0]
+    ways = [
+        (first, second.gram_slice, second.weights)
+        for first, second in ((a, b), (b, a))
+        if isinstance(second, DualForm) and second.weights is not None
+    ]
+    if ways:
+        first, gram_slice, weights = min(ways, key=lambda way: way[0].cost_against(way[1]))
+        return (first.against(gram_slice) * working(weights)).sum(-1)
     if isinstance(a, DualForm) and isinstance(b, DualForm):
         return _products(a, b).diagonal()
     return (a.dense() * b.dense()).sum(-1)

@@ -5,20 +5,19 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ..lazy import lazy
-from ..linalg import cholesky, eigh, eye, inverse_from_cholesky, regularised, without_centring_gap
-from ..precision import product
+from ..linalg import cholesky, eigh, eye, positive_inverse, regularised, without_centring_gap
+from ..precision import product, working
 from .dual_form import Rows
 from .fold_split import FoldSplit
+from .frames import frame_of
 from .maps import Map, Svd
 from .neighbours import WIDEST_STEP, step_coefficients
-from .null_draws import Draws, Mixes
+from .null_draws import Draws, Mixes, Shuffled
 from .selection import Choice, choose_lambda
-from .spectra import frame_of
 
 # Up to this many training rows per dimension, a null's n x n matrices cost less than a refit per draw.
 NULL_ROWS_PER_DIMENSION = 3
@@ -26,6 +25,8 @@ NULL_ROWS_PER_DIMENSION = 3
 MOST_INVERTED_INFLATION = 1e6
 # A smaller matrix is factorised again as quickly as a polynomial in its inverse is taken.
 SMALLEST_EXPANDED = 200
+# Of λ over the rows' mean square. Past it, a prediction is too small to find as a difference.
+_MOST_SHRINKAGE = 10
 
 
 class _Factor(NamedTuple):
@@ -49,8 +50,20 @@ class Regressor:
     def weights(self, rows: Rows) -> Tensor:
         """What the rows' predictions take from each training target (dual) or each row of ãᵀb̃."""
         if rows not in self._weights:
-            self._weights[rows] = self.solve(rows.inner(self.split.train) if self.is_dual else rows.dense())
-        return self._weights[rows]
+            self._weights[rows] = self._find_weights(rows)
+        return working(self._weights[rows])
+
+    def _find_weights(self, rows: Rows) -> Tensor:
+        if not self.is_dual:
+            return self.solve(rows.dense())
+        if parts := rows.without_shift():
+            return self.weights(parts[0]) + self.weights(parts[1])
+        own = rows.weights_on(self.split.train)
+        if own is None or self.strength * self.split.train.count > _MOST_SHRINKAGE * self.split.energy:
+            return self.solve(rows.inner(self.split.train))
+        # K(K + λI)⁻¹ = I - λ(K + λI)⁻¹, which saves the product with K.
+        found = torch.add(own, self.solve(own), alpha=-self.strength)
+        return found.sub_(found.mean(-1, keepdim=True))
 
     def solve(self, matrix: Tensor) -> Tensor:
         """`matrix` (..., m, r) times the inverse of the regularised Gram matrix or covariance (r, r)."""
@@ -62,15 +75,18 @@ class Regressor:
         half = torch.linalg.solve_triangular(self._factor, flat.T, upper=False)
         return torch.linalg.solve_triangular(self._factor.T, half, upper=True).T.reshape(matrix.shape)
 
-    def neighbouring_weights(self, rows: Rows, step: float) -> Tensor:
-        """`weights` (2, m, r) with log λ a step lower, and a step higher."""
-        if self._kind != "inverse" or step > WIDEST_STEP or len(self._factor) < SMALLEST_EXPANDED:
-            others = (Regressor(self.split, self.strength * math.exp(each)) for each in (-step, step))
-            return torch.stack([other.weights(rows) for other in others])
-        powers, coefficients = [self.weights(rows)], step_coefficients(step)
-        for _ in coefficients.T:
-            powers.append(self.solve(powers[-1]).mul_(self.strength))
-        return torch.tensordot(powers[0].new_tensor(np.c_[np.ones(2), coefficients]), torch.stack(powers), 1)
+    def weight_changes(self, rows: Rows, steps: tuple[float, ...]) -> list[Tensor]:
+        """How `weights` change with each of these equally long steps of log λ."""
+        weights = self.weights(rows)
+        if self._kind != "inverse" or abs(steps[0]) > WIDEST_STEP or len(self._factor) < SMALLEST_EXPANDED:
+            others = (Regressor(self.split, self.strength * math.exp(step)) for step in steps)
+            return [other.weights(rows) - weights for other in others]
+        changes = [torch.zeros_like(weights) for _ in steps]
+        for coefficients in zip(*map(step_coefficients, steps), strict=True):
+            weights = self.solve(weights).mul_(self.strength)
+            for change, coefficient in zip(changes, coefficients, strict=True):
+                change.add_(weights, alpha=coefficient)
+        return changes
 
     def own_weights(self, rows: Rows) -> Tensor:
         """For as many rows as there are training rows: what the j-th takes from the j-th training target."""
@@ -92,7 +108,7 @@ class Regressor:
     def _left_out_weights(self) -> Tensor:
         # I - H is λ times this, which stays exact however closely the map fits its training rows.
         if self._kind == "inverse":
-            inverse = self._factor - self._factor.mean(0)
+            inverse = working(self._factor) - working(self._factor.mean(0))
         else:
             inverse = self.solve(eye(len(self._factor), self._factor) - 1 / len(self._factor))
         return _left_out(inverse, lambda at: inverse[at[:, :, None], at[:, None, :]], self.split.fold.related)
@@ -100,13 +116,13 @@ class Regressor:
     def _factorise(self) -> _Factor:
         rows = self.split.train
         moments = without_centring_gap(rows.inner(rows)) if self.is_dual else rows.dense().T @ rows.dense()
-        lower = cholesky(regularised(moments, self.strength))
-        if lower is not None:
-            inverse = inverse_from_cholesky(lower)
-            inflation = float((inverse.diagonal() * (moments.diagonal() + self.strength)).max())
+        matrix = regularised(moments, self.strength)
+        if (inverse := positive_inverse(matrix)) is not None:
+            inflation = float((inverse.diagonal() * matrix.diagonal()).max())
             if inflation <= MOST_INVERTED_INFLATION:
                 return _Factor("inverse", inverse, inflation)
-            return _Factor("cholesky", lower)
+            if (lower := cholesky(matrix)) is not None:
+                return _Factor("cholesky", lower)
         # λ is lost in the rounding of a singular matrix, or the solver failed. Keep the resolved directions.
         values, vectors = eigh(moments)
         resolved = values > len(values) * torch.finfo(values.dtype).eps * values[-1]
@@ -118,6 +134,7 @@ class Ridge(Map):
         super().__init__()
         self.regressor, self.targets, self.choice = regressor, targets, choice
         self._outputs = targets if regressor.is_dual else targets.mix(regressor.split.train.dense().T)
+        self._changes: dict[tuple[Rows, tuple[float, ...]], list[Rows]] = {}
 
     @staticmethod
     def fit(a: FoldSplit, b: FoldSplit, lambdas: tuple[float, ...]) -> "Ridge":
@@ -132,11 +149,13 @@ class Ridge(Map):
     def left_out_residuals(self) -> Rows:
         return self.regressor.left_out_residuals(self)
 
-    @lazy
-    def neighbours(self) -> Map | None:
-        """Refitted one step down the grid of λ and one up, along a leading dimension. None at its edge."""
-        step = self.choice and self.choice.step
-        return _Neighbours(self.regressor, self._outputs, step) if step else None
+    def changes(self, rows: Rows, steps: tuple[float, ...]) -> list[Rows]:
+        """How the rows' predictions change if the map is refitted with each of these steps of log λ."""
+        if parts := rows.without_shift():
+            return [a + b for a, b in zip(*(self.changes(part, steps) for part in parts), strict=True)]
+        if (rows, steps) not in self._changes:
+            self._changes[rows, steps] = [*map(self._outputs.mix, self.regressor.weight_changes(rows, steps))]
+        return self._changes[rows, steps]
 
     def shuffled(self, order: Tensor) -> Map:
         """Refitted at the same λ, with the training targets in another order (n), or in many (draws, n)."""
@@ -144,39 +163,33 @@ class Ridge(Map):
             return _Shuffles(self, order)
         return Ridge(self.regressor, self.targets.shuffle(order))
 
-    def null_groups(self, orders: Tensor) -> list[Tensor]:
-        """What to give `shuffled`: all the orders at once, or with very many rows, one at a time."""
-        rows = self.regressor.split.train
-        return [orders] if len(orders) and rows.count <= NULL_ROWS_PER_DIMENSION * rows.width else [*orders]
-
     def svd(self) -> Svd:
         frame = frame_of(self.regressor.split)
         weights = self.regressor.solve(frame.coordinates.T if self.regressor.is_dual else frame.axes.dense())
         return Svd.of(frame.axes, self._outputs.mix(weights))
 
     def _apply(self, rows: Rows) -> Rows:
+        if parts := rows.without_shift():  # so that rows which differ by a mean share their products
+            return parts[0] @ self + parts[1] @ self
         return self._outputs.mix(self.regressor.weights(rows))
-
-
-class _Neighbours(Map):
-    def __init__(self, regressor: Regressor, outputs: Rows, step: float) -> None:
-        super().__init__()
-        self._regressor, self._outputs, self._step = regressor, outputs, step
-
-    def _apply(self, rows: Rows) -> Rows:
-        return self._outputs.mix(self._regressor.neighbouring_weights(rows, self._step))
 
 
 class _Shuffles(Map):
     def __init__(self, ridge: Ridge, orders: Tensor) -> None:
         super().__init__()
-        self._regressor, self._targets, self._orders = ridge.regressor, ridge.targets, orders
+        self._regressor, self._targets = ridge.regressor, Shuffled(ridge.targets, orders)
 
     def _apply(self, rows: Rows) -> Draws:
         weights = self._regressor.weights(rows).flatten(end_dim=-2)
         if not self._regressor.is_dual:
             weights = weights @ self._regressor.split.train.dense().T
-        return Draws(Mixes(weights, self._targets, self._orders))
+        return Draws(Mixes(weights, self._targets))
+
+
+def null_groups(inputs: FoldSplit, orders: Tensor) -> list[Tensor]:
+    """What to give `Ridge.shuffled`: all the orders at once, or with very many rows, one at a time."""
+    rows = inputs.train
+    return [orders] if len(orders) and rows.count <= NULL_ROWS_PER_DIMENSION * rows.width else [*orders]
 
 
 def _left_out(

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from ..data.folds import Fold
+from ..lazy import lazy
 from ..workspace import Workspace
 from .dual_form import Rows
 from .gram import GramArray, GramSlice
@@ -21,11 +22,11 @@ class FoldSplit:
     key: Hashable
     train: Rows
     test: Rows
-    mean: Rows
     fold: Fold
     workspace: Workspace
     energy: float
     whole_cell: WholeCell | None
+    _slice: GramSlice
 
     @staticmethod
     def of(array: GramArray, fold: Fold) -> "FoldSplit":
@@ -38,9 +39,13 @@ class FoldSplit:
         # Past d training rows, vectors are shorter than their weights, and no n x n matrix is ever formed.
         is_dual = len(fold.train) <= array.width
         train, test = (Rows.of(each if is_dual else each.values()) for each in slices)
-        mean = Rows.of(array.mean + averaging @ array.data)
         cell = array.whole_cell if is_dual else None
-        return FoldSplit(key, train, test, mean, fold, array.workspace, array.energy, cell)
+        return FoldSplit(key, train, test, fold, array.workspace, array.energy, cell, slices[0])
+
+    @lazy
+    def mean(self) -> Rows:
+        array, averaging = self._slice.array, self._slice.averaging
+        return Rows.of(self.workspace.cached(("mean", self.key), lambda: array.mean + averaging @ array.data))
 
     @property
     def truth(self) -> Rows:

@@ -7,7 +7,6 @@ where a short polynomial stands for 1 / (1 + ρu). So a few products replace two
 import math
 from functools import cache
 
-import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 # Of the change in the weights. It only sets the width of a small part of an interval.
@@ -16,13 +15,9 @@ WIDEST_STEP = math.log(11)  # of log λ; past it the polynomial grows long
 
 
 @cache
-def step_coefficients(step: float) -> np.ndarray:
-    """Of wu, wu², ... in the change of w (2, terms), for a step down and a step up."""
-    terms = math.ceil(math.log(_TOLERANCE / 2) / math.log(math.tanh(step / 4)))
-
-    def coefficients(rho: float) -> np.ndarray:
-        fitted = Chebyshev.interpolate(lambda u: -rho / (1 + rho * u), terms - 1, domain=(0, 1))
-        found = fitted.convert(kind=Polynomial).coef
-        return np.pad(found, (0, terms - len(found)))
-
-    return np.stack([coefficients(math.expm1(each)) for each in (-step, step)])
+def step_coefficients(step: float) -> list[float]:
+    """Of wu, wu², ... in the change of w, for a step of log λ."""
+    terms, rho = math.ceil(math.log(_TOLERANCE / 2) / math.log(math.tanh(abs(step) / 4))), math.expm1(step)
+    fitted = Chebyshev.interpolate(lambda u: -rho / (1 + rho * u), terms - 1, domain=(0, 1))
+    found = fitted.convert(kind=Polynomial).coef.tolist()
+    return found + [0.0] * (terms - len(found))

@@ -10,30 +10,48 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ..lazy import lazy
-from ..precision import product
+from ..precision import product, working
 from .dual_form import Rows
 from .gram import columns
 
 
-@dataclass(frozen=True, eq=False)
+class Shuffled:
+    """Training targets in each of `orders` (draws, n)."""
+
+    def __init__(self, rows: Rows, orders: Tensor) -> None:
+        self.rows, self.orders = rows, orders
+        self.waiting: list[Tensor] = []  # the weights of every mix of them whose energy is not known yet
+        self._energies: dict[Tensor, Tensor] = {}
+        self._images: dict[Rows, Shuffled] = {}
+
+    def through(self, linear: Callable[[Rows], Rows]) -> "Shuffled":
+        return self._images.setdefault(image := linear(self.rows), Shuffled(image, self.orders))
+
+    def energy(self, weights: Tensor) -> Tensor:
+        """Reordering the Gram matrix is most of the work, so one pass serves all the mixes that wait."""
+        if weights not in self._energies:
+            mixes, self.waiting = [*dict.fromkeys(self.waiting)], []
+            moments = torch.stack([product(each.T, each).flatten() for each in mixes])
+            gram = working(self.rows.inner(self.rows))
+            found = [moments @ columns(gram.index_select(-2, at), at).flatten() for at in self.orders]
+            self._energies.update(zip(mixes, torch.stack(found, 1).double().clamp(min=0), strict=True))
+        return self._energies[weights]
+
+
 class Mixes:
-    """`weights` (m, n) times the `targets` in each of `orders` (draws, n)."""
+    """`weights` (m, n) times the `targets` in each of their orders."""
 
-    weights: Tensor
-    targets: Rows
-    orders: Tensor
+    def __init__(self, weights: Tensor, targets: Shuffled) -> None:
+        self.weights, self.targets = weights, targets
+        targets.waiting.append(weights)
 
-    @lazy
+    @property
     def energy(self) -> Tensor:
-        moments, gram = product(self.weights.T, self.weights).flatten(), self.targets.inner(self.targets)
-        return torch.stack(
-            [moments @ columns(gram.index_select(-2, order), order).flatten() for order in self.orders]
-        ).clamp(min=0)
+        return self.targets.energy(self.weights)
 
     def dot(self, rows: Rows) -> Tensor:
-        products = product(self.weights.T, rows.inner(self.targets).reshape(self.weights.shape))
-        return products.gather(1, self.orders.T).sum(0)
+        products = product(self.weights.T, rows.inner(self.targets.rows).reshape(self.weights.shape))
+        return products.gather(1, self.targets.orders.T).sum(0, dtype=torch.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +75,7 @@ class Draws:
     def through(self, linear: Callable[[Rows], Rows]) -> "Draws":
         """A linear map of the predictions is the same mix of the mapped targets."""
         assert self.offset is None
-        return replace(self, mixes=replace(self.mixes, targets=linear(self.mixes.targets)))
+        return replace(self, mixes=Mixes(self.mixes.weights, self.mixes.targets.through(linear)))
 
     def dot(self, rows: Rows) -> Tensor:
         return self.scale * self.mixes.dot(rows) + (0.0 if self.offset is None else self.offset.dot(rows))

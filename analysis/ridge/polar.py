@@ -1,52 +1,85 @@
-"""The orthogonal polar factor UVᵀ of a matrix by products, which a GPU does far faster than an SVD.
+"""The orthogonal polar factor R = UVᵀ of a matrix M (r_out, r_in), by an SVD or by a device's quicker way.
 
-One dynamically weighted Halley step (Nakatsukasa, Bai and Gygi, 2010) lifts the singular values to within
-a factor of 50 of each other. Scaled Newton-Schulz steps (Chen and Chow, 2014) then take them to 1.
+A quick way falls short in M's weakest directions. A caller sees a loss of length, and then decomposes.
 """
 
-import math
+from typing import Protocol
 
-import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from ..linalg import cholesky, regularised
+from .. import lapack
+from ..precision import product
+from .dual_form import Rows
+from .inverse_root import inverse_root
+from .polar_iteration import iterated_polar
+from .spectra import left_singular
 
-# Singular values above this share of the largest reach 1. Those at the rank's tolerance get only part of
-# the way, so a caller sees, as a loss of length, any weight on directions that an SVD would have dropped.
-RESOLVED = 3e-7
-_HEADROOM = 1.01  # rounding must not push a value past the top of a step's range, where it changes sign
-_NEARLY_ONE = 0.995
-
-
-def iterated_polar(matrix: Tensor) -> Tensor | None:
-    """UVᵀ, short in its weakest directions. None for a zero matrix, or if the solver fails."""
-    unit = matrix / matrix.norm().clamp(min=torch.finfo(matrix.dtype).tiny)
-    gram = unit @ unit.T
-    if not (largest := float(gram.norm())) > 0:  # bounds the largest eigenvalue, and closely
-        return None
-    a, b, c = _halley_weights(RESOLVED)
-    if (lower := cholesky(regularised(gram, largest / c))) is None:
-        return None
-    lifted = (unit * (b / c)).add_(torch.cholesky_solve(unit, lower), alpha=(a - b / c) * largest / c)
-    least = RESOLVED * (a + b * RESOLVED**2) / (1 + c * RESOLVED**2)
-
-    # The matrix is well conditioned now, so half precision turns each direction by only about 1e-3.
-    rows, columns = matrix.shape
-    rough = pad(lifted.div_(largest**0.5).half(), (0, -columns % 8, 0, -rows % 8))  # as tensor cores need
-    while least < _NEARLY_ONE:
-        scale = math.sqrt(3 / (_HEADROOM**2 + _HEADROOM * least + least**2))
-        rough, least = _newton_schulz(rough, scale), 1.5 * scale * least - 0.5 * (scale * least) ** 3
-    return _newton_schulz(rough[:rows, :columns].to(matrix.dtype), 1.0)
+# From this size on, a GPU iterates sooner than it decomposes. A CPU never does.
+SMALLEST_ITERATED = {"cuda": 384}
 
 
-def _halley_weights(least: float) -> tuple[float, float, float]:
-    """Of x (a + bx²) / (1 + cx²), which takes [least, 1] as near to 1 as such a function can."""
-    d = (4 * (1 - least**2) / least**4) ** (1 / 3)
-    a = math.sqrt(1 + d) + math.sqrt(8 - 4 * d + 8 * (2 - least**2) / (least**2 * math.sqrt(1 + d))) / 2
-    b = (a - 1) ** 2 / 4
-    return a, b, a + b - 1
+class Polar(Protocol):
+    rank: float
+    tolerance: float  # the share by which `turn` may change the rows' summed squares, and still stand
+
+    def turn(self, rows: Tensor) -> Tensor:
+        """Rows (..., r_in) times Rᵀ."""
+        ...
+
+    def backwards(self, rows: Tensor) -> Tensor:
+        """Rows (..., r_out) times R."""
+        ...
 
 
-def _newton_schulz(matrix: Tensor, scale: float) -> Tensor:
-    return torch.addmm(matrix, matrix @ matrix.T, matrix, beta=1.5 * scale, alpha=-0.5 * scale**3)
+def quick_polar(matrix: Tensor) -> Polar | None:
+    if min(matrix.shape) >= SMALLEST_ITERATED.get(matrix.device.type, float("inf")):
+        return None if (factor := iterated_polar(matrix)) is None else _Iterated(factor)
+    # With more rows than columns MMᵀ is singular, which costs its root digits; with fewer, R loses length.
+    if lapack.serves(matrix) and len(matrix) == matrix.shape[1]:
+        form = lapack.Tridiagonal.of_gram(matrix)
+        if found := inverse_root(form.diagonal, form.beside):
+            return _Tridiagonalised(matrix, form, *found)
+    return None
+
+
+class _ThroughRoot:
+    """R = (MMᵀ)^(-1/2) M."""
+
+    _matrix: Tensor
+
+    def turn(self, rows: Tensor) -> Tensor:
+        return self._times_root(product(rows, self._matrix.T))
+
+    def backwards(self, rows: Tensor) -> Tensor:
+        return product(self._times_root(rows), self._matrix)
+
+    def _times_root(self, rows: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class Decomposed(_ThroughRoot):
+    def __init__(self, matrix: Tensor) -> None:
+        self._matrix, (self._values, self._left) = matrix, left_singular(Rows.of(matrix))
+        self.rank, self.tolerance = float(len(self._values)), float("inf")
+
+    def _times_root(self, rows: Tensor) -> Tensor:
+        return product(product(rows, self._left) / self._values, self._left.T)
+
+
+class _Tridiagonalised(_ThroughRoot):
+    def __init__(self, matrix: Tensor, form: lapack.Tridiagonal, root: Tensor, rank: float) -> None:
+        self._matrix, self._form, self._root, self.rank, self.tolerance = matrix, form, root, rank, 2e-6
+
+    def _times_root(self, rows: Tensor) -> Tensor:
+        return self._form.reflect(self._form.reflect(rows.double()) @ self._root, back=True)
+
+
+class _Iterated:
+    def __init__(self, factor: Tensor) -> None:
+        self._factor, self.rank, self.tolerance = factor, float(factor.square().sum()), 2e-5
+
+    def turn(self, rows: Tensor) -> Tensor:
+        return rows @ self._factor.T
+
+    def backwards(self, rows: Tensor) -> Tensor:
+        return rows @ self._factor

@@ -73,7 +73,9 @@ def test_the_effect_of_a_step_in_lambda_is_what_a_refit_there_changes(shape):
         return t, t.y_T.test - t.x_T.test @ t.W
 
     t, residuals = first_fold(QUICK)
-    choice, *changes = rung_effects(t, {"rung_4": residuals}).lambdas["rung_4", "W"]
+    choice, steps = t.W.choice, {"W": np.array([-1, 1, 0, 2])}
+    *changes, unmoved, twice = rung_effects(t, {"rung_4": residuals}, steps).lambdas["rung_4"]
+    assert (unmoved, twice) == (0, 2 * changes[1])
     refits = (first_fold(replace(QUICK, lambdas=(choice.strength * 10**step,))) for step in (-0.5, 0.5))
     assert changes == pytest.approx([other.energy() - residuals.energy() for _, other in refits])
     assert 0 < abs(choice.offset) <= 0.5

@@ -7,9 +7,9 @@ import torch
 from speaker_lattice.analysis import Cell, FitSettings, Workspace, fit_ladder, paired_cells
 from speaker_lattice.analysis.batteries import fold_maps, rung_effects
 from speaker_lattice.analysis.paired_cells import PairedCells
-from speaker_lattice.analysis.ridge import rotation, selection
+from speaker_lattice.analysis.ridge import polar, selection, whole_cell
 from speaker_lattice.analysis.ridge.fit import Regressor
-from speaker_lattice.analysis.ridge.polar import iterated_polar
+from speaker_lattice.analysis.ridge.polar_iteration import iterated_polar
 from support.cells import QUICK, make_ids, numbers, pair_of, related_arrays, shifted_arrays
 
 DRAWN = FitSettings(null_draws=2, bootstrap_draws=20, test_folds=2)
@@ -18,7 +18,7 @@ DRAWN = FitSettings(null_draws=2, bootstrap_draws=20, test_folds=2)
 @pytest.fixture
 def sharing(monkeypatch):
     monkeypatch.setattr(paired_cells, "SMALLEST_SHARED", 0)
-    monkeypatch.setitem(selection.WIDEST_BORDER, "cpu", 1.0)
+    monkeypatch.setitem(whole_cell.WIDEST_BORDER, "cpu", 1.0)
 
 
 def lacking(x, y, seed, group=None):
@@ -110,10 +110,10 @@ def test_the_iteration_gives_the_polar_factor(scale):
 def test_an_iterated_rotation_stands_only_if_it_keeps_the_rows_lengths(monkeypatch, rank, decomposes):
     x_S, y_S, x_T, y_T = shifted_arrays()
     y_T = y_T[:, :rank] @ np.eye(rank, 96) + 1e-9 * y_T[::-1]
-    pair, calls, decompose = pair_of(x_S, y_S, x_T, y_T), [], rotation.left_singular
+    pair, calls, decompose = pair_of(x_S, y_S, x_T, y_T), [], polar.left_singular
     expected = fit_ladder(*pair, DRAWN)
-    monkeypatch.setitem(rotation.SMALLEST_ITERATED, "cpu", 0)
-    monkeypatch.setattr(rotation, "left_singular", lambda rows: calls.append(1) or decompose(rows))
+    monkeypatch.setitem(polar.SMALLEST_ITERATED, "cpu", 0)
+    monkeypatch.setattr(polar, "left_singular", lambda rows: calls.append(1) or decompose(rows))
     found = fit_ladder(*pair, DRAWN)
     assert bool(calls) == decomposes
     for name in ("r2", "null_mean", "null_high"):
@@ -148,7 +148,7 @@ def test_a_neighbouring_lambda_moves_the_weights_as_a_refit_does(monkeypatch, fa
     monkeypatch.setattr("speaker_lattice.analysis.ridge.fit.SMALLEST_EXPANDED", 0)
     a, _ = first_splits(*pair_of(*shifted_arrays()))
     regressor = Regressor(a, 5.0)
-    found, weights = regressor.neighbouring_weights(a.test, np.log(factor)), regressor.weights(a.test)
+    found = regressor.weight_changes(a.test, (-np.log(factor), np.log(factor)))
     for ours, strength in zip(found, (5 / factor, 5 * factor), strict=True):
-        refitted = Regressor(a, strength).weights(a.test)
-        assert (ours - refitted).norm() <= 0.015 * (refitted - weights).norm()
+        change = Regressor(a, strength).weights(a.test) - regressor.weights(a.test)
+        assert (ours - change).norm() <= 0.015 * change.norm()

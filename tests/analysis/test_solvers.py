@@ -10,10 +10,11 @@ from sklearn.metrics import r2_score
 from speaker_lattice.analysis import Cell, fit_cell, fit_ladder, fit_map
 from speaker_lattice.analysis.data.folds import fold_of
 from speaker_lattice.analysis.paired_cells import PairedCells
-from speaker_lattice.analysis.ridge import selection
+from speaker_lattice.analysis.ridge import float32_search, selection
 from speaker_lattice.analysis.ridge.dual_form import Rows
+from speaker_lattice.analysis.ridge.frames import frame_of
 from speaker_lattice.analysis.ridge.rotation import Rotation
-from speaker_lattice.analysis.ridge.spectra import frame_of, left_singular
+from speaker_lattice.analysis.ridge.spectra import left_singular
 from support.cells import LAMBDAS, NAMED, QUICK, TALL, WIDE, make_ids, pair_of, related_arrays
 from support.dense import fold_labels, literal
 
@@ -82,8 +83,14 @@ def test_small_singular_values_keep_their_digits():
     np.testing.assert_allclose(found, values[:5], rtol=1e-6)
 
 
+def rivals(a, b, lambdas):
+    """How many values of λ float32 leaves in the running."""
+    found = float32_search.float32_errors(a, b, lambdas)
+    return int(selection._rivals(*found).sum()) if found else len(lambdas)
+
+
 def test_float32_chooses_lambda_only_where_float64_agrees(monkeypatch):
-    monkeypatch.setattr(selection, "FEWEST_FLOAT32_ROWS", 0)
+    monkeypatch.setattr(float32_search, "FEWEST_FLOAT32_ROWS", 0)
     rng, grid, outcomes = np.random.default_rng(0), torch.tensor(LAMBDAS, dtype=torch.float64), []
     for seed in range(60):
         x, y, _, _ = related_arrays(*WIDE, seed, noise=10 ** rng.uniform(-3, 1))
@@ -92,7 +99,7 @@ def test_float32_chooses_lambda_only_where_float64_agrees(monkeypatch):
         x, y = x * rng.choice([1e-3, 1, 1, 30, 1e30]), y[:: rng.choice([1, 1, -1])] * rng.choice([1, 1e30])
         unit = PairedCells(*pair_of(x, y, x, y), QUICK, None, None)
         a, b = unit.x.splits(unit.whole)[0], unit.y.splits(unit.whole)[0]
-        outcomes.append(selection._float32_errors(a, b, grid) is not None)
+        outcomes.append(rivals(a, b, LAMBDAS) == 1)
         assert (
             selection.choose_lambda(a, b, LAMBDAS).strength
             == grid[selection._inner_errors(a, b, grid).argmin()]
@@ -101,7 +108,7 @@ def test_float32_chooses_lambda_only_where_float64_agrees(monkeypatch):
 
 
 def test_float64_settles_what_float32_cannot_tell_apart(monkeypatch):
-    monkeypatch.setattr(selection, "FEWEST_FLOAT32_ROWS", 0)
+    monkeypatch.setattr(float32_search, "FEWEST_FLOAT32_ROWS", 0)
     unit = PairedCells(*pair_of(*related_arrays(*WIDE, noise=1)), QUICK, None, None)
     a, b = unit.x.splits(unit.whole)[0], unit.y.splits(unit.whole)[0]
     winners = set()
@@ -109,7 +116,7 @@ def test_float64_settles_what_float32_cannot_tell_apart(monkeypatch):
         lambdas = (near, near * (1 + 1e-6), 1e9)
         grid = torch.tensor(lambdas, dtype=torch.float64)
         expected = selection._inner_errors(a, b, grid)
-        assert selection._float32_errors(a, b, grid) is None
+        assert rivals(a, b, lambdas) == 2
         winners.add(winner := int(expected.argmin()))
         assert selection.choose_lambda(a, b, lambdas).strength == lambdas[winner]
     assert winners == {0, 1}
