@@ -1,5 +1,6 @@
 """The `lattice` command. Each command imports what it needs when it runs, so that --help is quick."""
 
+import atexit
 import errno
 import gc
 import io
@@ -9,7 +10,7 @@ import time
 from collections.abc import Sequence
 
 from ..errors import LatticeError
-from ..flows.environment import configure_threads
+from ..flows.environment import configure_threads, with_long_stack
 from . import commands, disk, history, hub, operating, querying, reporting
 from .parsing import Commands
 
@@ -24,8 +25,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     configure_threads()
     gc.set_threshold(50_000)  # the libraries' imports make millions of objects, and no garbage
+    if argv is None:  # the process ends with the command, and need not free them one by one
+        atexit.register(gc.freeze)
     try:
-        arguments.action(arguments)
+        with_long_stack(lambda: arguments.action(arguments))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit's flush fails again
         return 141

@@ -3,18 +3,21 @@
 import gc
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from ..errors import LatticeError
 
+T = TypeVar("T")
 _RECORDER = "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER"
 
 
 def configure_threads() -> None:
     # Threads that spin while they wait make torch ten times slower once anything else wants a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # NumPy's and SciPy's: 2**20 cycles, not 2**28
     if Path("/sys/kernel/mm/transparent_hugepage").is_dir():  # elsewhere torch would warn
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # large tensors then cost few page faults
 
@@ -101,3 +104,15 @@ def gc_frozen() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def with_long_stack(call: Callable[[], T]) -> T:
+    """CPython keeps frames in blocks of 16 kB, and maps and unmaps one whenever a call crosses a block's end.
+
+    Deep imports do that so often that it takes a tenth of their time. A frame of just over 512 kB gets
+    a block of 1 MB, whose other half then holds the frames of `call`.
+    """
+    return call()
+
+
+with_long_stack.__code__ = with_long_stack.__code__.replace(co_stacksize=2**16)
