@@ -12,7 +12,8 @@ import polars as pl
 
 from ..hashing import digest
 from ..storage.folder import DATA_DOCS, write_whole
-from .suite import Batch, great_expectations
+from .evaluator import great_expectations
+from .suite import Batch
 from .validation import Outcome, Validation
 
 _SEVERITY_ORDER = ("Blocking failure", "Warning", "Passed")

@@ -56,23 +56,30 @@ def examine(
         study, [], {}, {UNIQUE_KEYS.name: keys}, {check.name: check.expects for check in checks}
     )
     with Snapshot(root, run) as lake:
-        for check in checks:
-            examples, has_rows = pl.DataFrame(), True
-            if check == UNIQUE_KEYS:  # its subjects are tables
-                found = [batch.unexpected().head(1) for batch in keys]
-                failing = pl.concat([pl.DataFrame(), *found], how="diagonal")
-            else:
-                if isinstance(check, RuleCheck):
-                    rows, examples = measure_rule(root, study, check, _EXAMPLE_ROWS, run)
-                else:
-                    rows = lake.sql(check.rows, {"study": study})
-                batch, has_rows = batch_of(check, rows)
+        started = [None if check == UNIQUE_KEYS else _start(lake, study, check) for check in checks]
+        for check, read in zip(checks, started, strict=True):
+            if read:
+                batch, has_rows, examples = read
                 done.batches[check.name], failing = [batch], batch.unexpected()
+            else:  # its subjects are tables
+                found = [batch.unexpected().head(1) for batch in keys]
+                failing, has_rows, examples = pl.concat([pl.DataFrame(), *found], how="diagonal"), True, None
             outcome, findings = outcome_of(lake, study, check, failing, has_rows, examples)
             done.outcomes.append(outcome)
             if findings:
                 done.findings[check.name] = findings
     return done
+
+
+def _start(lake: Snapshot, study: str, check: Check) -> tuple[Batch, bool, pl.DataFrame | None]:
+    """What `batch_of` gives, and a rule's examples."""
+    if isinstance(check, RuleCheck):
+        rows, examples = measure_rule(lake.root, study, check, _EXAMPLE_ROWS, lake.run)
+    else:
+        rows, examples = lake.sql(check.rows, {"study": study}), None
+    batch, has_rows = batch_of(check, rows)
+    batch.start()
+    return batch, has_rows, examples
 
 
 def outcome_of(

@@ -9,9 +9,10 @@ from pathlib import Path
 from threading import current_thread, main_thread
 from typing import Any
 
-from ..expectations.suite import great_expectations
+from ..expectations.suite import evaluator_process
 from ..storage.folder import check_writable, create_lake
 from ..storage.writer import naming_a_full_disk
+from ..study.files import is_folder
 from .environment import configure_hub, gc_frozen, prefect_environment
 from .finished import Finished, repeat_finished
 
@@ -28,6 +29,7 @@ def launch(root: Path, **parameters: Any) -> Finished:
         _interrupted_by_sigterm(),
         naming_a_full_disk(root),
         prefect_environment(root),
+        evaluator_process(),
         ExitStack() as started,
     ):
         with gc_frozen():
@@ -35,16 +37,19 @@ def launch(root: Path, **parameters: Any) -> Finished:
 
             if (root / "prefect").is_dir():
                 create_lake(root)  # so that `lattice ui` finds it at once, and a damaged history is mended
-            started.enter_context(reporting_to_prefect(meanwhile=_import_the_work))
+            started.enter_context(
+                reporting_to_prefect(meanwhile=lambda: _import_the_work(parameters["study"]))
+            )
         from .deployments import run
 
         return run(lake=str(root), **parameters)
 
 
-def _import_the_work() -> None:
+def _import_the_work(study: object) -> None:
     """It takes as long as the server's start, which is in a process of its own."""
     import_module(".study", __package__)
-    great_expectations()
+    if not (isinstance(study, str) and is_folder(study)):
+        import_module("transformers.modeling_utils")
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from importlib import import_module
 
 from transformers.conversion_mapping import get_checkpoint_conversion_mapping
 
-from speaker_lattice.expectations.suite import great_expectations
+from speaker_lattice.expectations.evaluator import great_expectations
 from support.shortcuts import skip_unobservable_work
 
 for _name in (
