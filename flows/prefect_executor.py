@@ -7,7 +7,9 @@ from functools import partial
 from typing import Any
 
 from prefect import flow, get_client, get_run_logger, runtime
+from prefect.context import AsyncClientContext
 from prefect.utilities.annotations import quote
+from prefect.utilities.asyncutils import run_coro_as_sync
 
 from ..errors import LatticeError
 from ..tasks.shard_task import shard_task
@@ -27,7 +29,7 @@ class PrefectExecutor(Executor):
         with get_client(sync_client=True) as client:  # the flow run began before its study was known
             client.set_flow_run_name(runtime.flow_run.id, run.label)
         try:
-            with noting_flow_run(run.root):
+            with noting_flow_run(run.root), _one_async_client():
                 yield
         except Exception:
             with suppress(Exception):  # the run's own failure is the one to raise
@@ -74,3 +76,14 @@ class PrefectExecutor(Executor):
         self._workers_hold_models = True
         with connect_to_cluster(self.run.study.cluster) as workers:
             workers.run_shards(self.run, work, compute, receive)
+
+
+@contextmanager
+def _one_async_client() -> Iterator[None]:
+    """Or Prefect would make one for each subflow, which reads every root certificate and connects anew."""
+    with AsyncClientContext() as context:
+        run_coro_as_sync(context.client.__aenter__())
+        try:
+            yield
+        finally:
+            run_coro_as_sync(context.client.__aexit__(None, None, None))

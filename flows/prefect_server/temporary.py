@@ -32,6 +32,8 @@ _TEMPORARY = {
     "PREFECT_UI_ENABLED": "0",
     "PREFECT__SERVER_EPHEMERAL": "1",
     "PREFECT_API_BLOCKS_REGISTER_ON_START": "0",  # only the UI lists them
+    "PREFECT_MEMOIZE_BLOCK_AUTO_REGISTRATION": "0",  # or it would import every plug-in, to list its blocks
+    "PY_KEY_VALUE_DISABLE_BEARTYPE": "1",  # type checks in a library of its task queue
 }
 _PROGRAM = str(Path(__file__).with_name("server_process.py"))
 # A kill during its first start leaves half of its tables.

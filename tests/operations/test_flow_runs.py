@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+import sys
 import uuid
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 import yaml
 from prefect import flow, get_client, task
+from prefect.client.orchestration import PrefectClient
 from prefect.client.schemas import filters
 from prefect.states import Running
 
@@ -77,6 +79,20 @@ def test_a_rule_stops_its_gate_and_the_failed_run_has_its_reason_and_a_report(
     [progress] = artifacts(client, runs["render"], "progress")
     assert (progress.data, progress.description) == (100, "prompts: 48 of 48")
     assert results(client, runs[""])["quality"].startswith(r"- **Blocking failure: rule\:mine.**")
+
+
+def test_a_run_imports_no_great_expectations_and_its_subflows_share_a_client(
+    finished, lattice, tmp_path, monkeypatch
+):
+    clients, create = [], PrefectClient.create_task_run
+    monkeypatch.setattr(
+        PrefectClient, "create_task_run", lambda self, *a, **k: clients.append(self) or create(self, *a, **k)
+    )
+    monkeypatch.delitem(sys.modules, "great_expectations", raising=False)
+    monkeypatch.setattr("speaker_lattice.expectations.suite._evaluate", None)
+    assert lattice("run", finished[0], "--lake", tmp_path, "--through", "render")[0] == 0
+    assert "great_expectations" not in sys.modules
+    assert len(clients) == 2 and clients[0] is clients[1]
 
 
 def test_a_rule_that_cannot_run_is_refused_before_any_work(finished, lattice, tmp_path):

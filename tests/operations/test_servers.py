@@ -10,6 +10,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
+from prefect import get_client
 from prefect.settings import get_current_settings
 
 from support.prefect_server import start_prefect
@@ -93,3 +94,10 @@ def test_the_temporary_server_refuses_no_write_that_meets_another():
         with ThreadPoolExecutor(4) as clients:
             answers = clients.map(lambda _: api.post("/flow_runs/", json=flow).status_code, range(16))
     assert set(answers) == {201}
+
+
+def test_the_temporary_server_also_answers_on_routes_that_no_run_uses():
+    start_prefect()
+    with get_client(sync_client=True) as client:
+        assert client.hello().is_success
+        assert isinstance(client.read_work_pools(), list)
