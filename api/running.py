@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import LatticeError
-from ..flows.environment import with_long_stack
 from ..storage.location import lake_path
 from ..study.files import is_folder, load_study
 from ..study.python_values import as_tables
@@ -70,7 +69,7 @@ def run_flow(lake: PathLike | None, **parameters: Any) -> "Result":
         from .result import Result
 
         try:
-            finished = with_long_stack(lambda: launch(root, **parameters))
+            finished = launch(root, **parameters)
         except LatticeError as error:
             for line in error.examples:
                 error.add_note(f"  {line}")

@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 
 from ..errors import LatticeError
-from ..flows.environment import configure_threads, with_long_stack
+from ..flows.environment import configure_threads
 from . import commands, disk, history, hub, operating, querying, reporting
 from .parsing import Commands
 
@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # the process ends with the command, and need not free them one by one
         atexit.register(gc.freeze)
     try:
-        with_long_stack(lambda: arguments.action(arguments))
+        arguments.action(arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit's flush fails again
         return 141

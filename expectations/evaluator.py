@@ -65,5 +65,4 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
-    _serve.__code__ = _serve.__code__.replace(co_stacksize=2**16)  # as in flows.environment.with_long_stack
     _serve()

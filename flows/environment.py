@@ -3,14 +3,12 @@
 import gc
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from ..errors import LatticeError
 
-T = TypeVar("T")
 _RECORDER = "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER"
 
 
@@ -104,15 +102,3 @@ def gc_frozen() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def with_long_stack(call: Callable[[], T]) -> T:
-    """CPython keeps frames in blocks of 16 kB, and maps and unmaps one whenever a call crosses a block's end.
-
-    Deep imports do that so often that it takes a tenth of their time. A frame of just over 512 kB gets
-    a block of 1 MB, whose other half then holds the frames of `call`.
-    """
-    return call()
-
-
-with_long_stack.__code__ = with_long_stack.__code__.replace(co_stacksize=2**16)
