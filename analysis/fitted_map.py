@@ -76,10 +76,10 @@ def fit_map(
     W = pair.ridge(x, y)
     svd = W.svd()
     return FittedMap(
-        x_mean=x.mean.dense()[0].cpu(),
+        x_mean=x.mean.dense()[0].cpu().clone(),  # the workspace keeps the original
         inputs=svd.inputs.dense().cpu(),
         singular_values=svd.values.cpu(),
         outputs=svd.outputs.dense().cpu(),
-        y_mean=y.mean.dense()[0].cpu(),
+        y_mean=y.mean.dense()[0].cpu().clone(),
         ridge_lambda=W.strength,
     )

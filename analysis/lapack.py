@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import torch
-from scipy.linalg import cython_blas, cython_lapack
+from scipy.linalg import cython_blas, cython_lapack  # pyright: ignore[reportAttributeAccessIssue]
 from torch import Tensor
 
 # With fewer rows, the calls cost what they save.
@@ -29,7 +29,6 @@ def serves(matrix: Tensor) -> bool:
     return (
         matrix.is_cpu
         and matrix.dtype == torch.float64
-        and matrix.ndim == 2
         and min(matrix.shape) >= FEWEST_ROWS
         and torch.get_num_threads() <= _MOST_THREADS
         and hasattr(_library, "scipy_openblas_set_num_threads")  # as in SciPy's wheels
@@ -57,6 +56,7 @@ class Tridiagonal(NamedTuple):
     def reflect(self, rows: Tensor, *, back: bool = False) -> Tensor:
         """Rows (..., n) times Q, or back again."""
         n, result = len(self.diagonal), rows.clone(memory_format=torch.contiguous_format)
+        assert rows.shape[-1] == n
         count = result.numel() // n
         work = result.new_empty(_BLOCK * (count + 130))  # LAPACK keeps a 65 x 64 block there too
         arguments = n, count, self.reflections, n, self.scales, result, n, work, len(work)
@@ -67,6 +67,7 @@ class Tridiagonal(NamedTuple):
 def positive_inverse(matrix: Tensor) -> Tensor | None:
     """Of a symmetric matrix. None if it is not numerically positive definite."""
     n, upper = len(matrix), matrix.triu().contiguous()
+    assert matrix.shape == (n, n)
     if _lapack("dpotrf", b"L", n, upper, n) or _lapack("dpotri", b"L", n, upper, n):
         return None
     upper.diagonal().mul_(0.5)
@@ -76,6 +77,7 @@ def positive_inverse(matrix: Tensor) -> Tensor | None:
 def times_lower(matrix: Tensor, lower: Tensor) -> Tensor:
     """`matrix` (m, n) times a lower triangular one, in place and in half of a full product's time."""
     count, n = matrix.shape
+    assert lower.shape == (n, n)
     _blas("dtrmm", b"L", b"U", b"N", b"N", n, count, 1.0, lower, n, matrix, n)
     return matrix
 

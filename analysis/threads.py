@@ -68,7 +68,9 @@ def sharing_a_cache(work: Callable[[T], R], pieces: Sequence[T], device: torch.d
     threads = _threads_of(device)
     if threads <= MOST_WORKERS:
         # Five folds divide badly, but spare workers leave no thread idle: on two, three and then two.
-        return side_by_side(work, pieces, min(len(pieces), 2 * threads - 1, MOST_WORKERS + 1))
+        # With many pieces they would only wait for the interpreter.
+        workers = threads if len(pieces) > 5 * threads else min(2 * threads - 1, MOST_WORKERS + 1)
+        return side_by_side(work, pieces, min(len(pieces), workers))
     # The first piece makes those products on every thread.
     return [work(pieces[0]), *side_by_side(work, pieces[1:], worker_count(device, len(pieces) - 1))]
 

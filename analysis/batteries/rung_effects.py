@@ -101,8 +101,7 @@ def _lambda_errors(
         if sides := [side for side in (-1, 1) if (side * steps[role] > 0).any()]:
             moves = tuple(side * maps[place].choice.step for side in sides)
             changes = maps[place].changes(reduce(matmul, maps[:place], inputs), moves)
-            for side, change in zip(sides, changes, strict=True):
-                change = reduce(matmul, maps[place + 1 :], change)
-                added = change.energy() - 2 * change.dot(turned_back or residuals)
-                errors += added * (side * steps[role]).clip(min=0)
+            changes = reduce(matmul, maps[place + 1 :], changes)
+            added = (changes.squares() - 2 * changes.row_dots(turned_back or residuals)).sum(-1)
+            errors += added.cpu().numpy() @ np.outer(sides, steps[role]).clip(min=0)
     return errors

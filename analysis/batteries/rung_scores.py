@@ -35,7 +35,8 @@ def score_ladder(pair: PairedCells, rungs: Collection[str]) -> Scores:
         *(partial(getattr, search, "choices") for search in searches),
         *(partial(getattr, fold, "scored") for fold in folds),
     ]
-    drawn = pair.each(lambda piece: piece(), steps + null.pieces)[len(steps) :]
+    with torch.inference_mode():  # a tenth of a small fit's time is autograd's bookkeeping
+        drawn = pair.each(lambda piece: piece(), steps + null.pieces)[len(steps) :]
     errors, effects, _ = zip(*(fold.scored for fold in folds), strict=True)
     return Scores(pair, pair.y, errors, null.errors(drawn), [each for each in effects if each])
 

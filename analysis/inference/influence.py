@@ -49,12 +49,15 @@ class Change:
         if self.right is not None and self.right.shape[1] == 1:
             return self.right[:, 0] * residuals.mix(self.left.T).inner(self.rows)[0]
         if self.rows.is_wide:
-            return (self._spread(self.left.T).T * residuals.inner(self.rows)).sum(0)
+            weights = self.left if self.right is None else self.left @ self.right.T
+            return (weights * residuals.inner(self.rows)).sum(0)
         return (self._spread(self.left.T @ residuals.dense()) * self.rows.dense()).sum(1)
 
     def overlap(self, other: "Change") -> Tensor:
         """Σ_i H_ij H'_ij ⟨row_j, row'_j⟩ for each j."""
-        if self.right is None or other.right is None:
+        if self.right is None and other.right is None:
+            weights = (self.left * other.left).sum(0)
+        elif self.right is None or other.right is None:
             weights = (self._spread(self.left.T) * other._spread(other.left.T)).sum(1)
         else:
             weights = (self.right @ (self.left.T @ other.left) * other.right).sum(1)

@@ -49,17 +49,17 @@ class Regressor:
 
     def weights(self, rows: Rows) -> Tensor:
         """What the rows' predictions take from each training target (dual) or each row of ãᵀb̃."""
-        if rows not in self._weights:
-            self._weights[rows] = self._find_weights(rows)
-        return working(self._weights[rows])
+        if (found := self._weights.get(rows)) is None:
+            found = self._weights[rows] = self._find_weights(rows)
+        return working(found)
 
     def _find_weights(self, rows: Rows) -> Tensor:
         if not self.is_dual:
             return self.solve(rows.dense())
-        if parts := rows.without_shift():
+        if parts := rows.shift_parts:
             return self.weights(parts[0]) + self.weights(parts[1])
-        own = rows.weights_on(self.split.train)
-        if own is None or self.strength * self.split.train.count > _MOST_SHRINKAGE * self.split.energy:
+        is_mild = self.strength * self.split.train.count <= _MOST_SHRINKAGE * self.split.energy
+        if not (is_mild and self._kind == "inverse") or (own := rows.weights_on(self.split.train)) is None:
             return self.solve(rows.inner(self.split.train))
         # K(K + λI)⁻¹ = I - λ(K + λI)⁻¹, which saves the product with K.
         found = torch.add(own, self.solve(own), alpha=-self.strength)
@@ -75,13 +75,13 @@ class Regressor:
         half = torch.linalg.solve_triangular(self._factor, flat.T, upper=False)
         return torch.linalg.solve_triangular(self._factor.T, half, upper=True).T.reshape(matrix.shape)
 
-    def weight_changes(self, rows: Rows, steps: tuple[float, ...]) -> list[Tensor]:
-        """How `weights` change with each of these equally long steps of log λ."""
+    def weight_changes(self, rows: Rows, steps: tuple[float, ...]) -> Tensor:
+        """How `weights` change (steps, m, r) with each of these equally long steps of log λ."""
         weights = self.weights(rows)
         if self._kind != "inverse" or abs(steps[0]) > WIDEST_STEP or len(self._factor) < SMALLEST_EXPANDED:
             others = (Regressor(self.split, self.strength * math.exp(step)) for step in steps)
-            return [other.weights(rows) - weights for other in others]
-        changes = [torch.zeros_like(weights) for _ in steps]
+            return torch.stack([other.weights(rows) for other in others]).sub_(weights)
+        changes = weights.new_zeros(len(steps), *weights.shape)
         for coefficients in zip(*map(step_coefficients, steps), strict=True):
             weights = self.solve(weights).mul_(self.strength)
             for change, coefficient in zip(changes, coefficients, strict=True):
@@ -134,7 +134,7 @@ class Ridge(Map):
         super().__init__()
         self.regressor, self.targets, self.choice = regressor, targets, choice
         self._outputs = targets if regressor.is_dual else targets.mix(regressor.split.train.dense().T)
-        self._changes: dict[tuple[Rows, tuple[float, ...]], list[Rows]] = {}
+        self._changes: dict[tuple[Rows, tuple[float, ...]], Rows] = {}
 
     @staticmethod
     def fit(a: FoldSplit, b: FoldSplit, lambdas: tuple[float, ...]) -> "Ridge":
@@ -149,12 +149,12 @@ class Ridge(Map):
     def left_out_residuals(self) -> Rows:
         return self.regressor.left_out_residuals(self)
 
-    def changes(self, rows: Rows, steps: tuple[float, ...]) -> list[Rows]:
-        """How the rows' predictions change if the map is refitted with each of these steps of log λ."""
-        if parts := rows.without_shift():
-            return [a + b for a, b in zip(*(self.changes(part, steps) for part in parts), strict=True)]
+    def changes(self, rows: Rows, steps: tuple[float, ...]) -> Rows:
+        """How the rows' predictions change with each of these steps of log λ, along a leading dimension."""
+        if parts := rows.shift_parts:
+            return self.changes(parts[0], steps) + self.changes(parts[1], steps)
         if (rows, steps) not in self._changes:
-            self._changes[rows, steps] = [*map(self._outputs.mix, self.regressor.weight_changes(rows, steps))]
+            self._changes[rows, steps] = self._outputs.mix(self.regressor.weight_changes(rows, steps))
         return self._changes[rows, steps]
 
     def shuffled(self, order: Tensor) -> Map:
@@ -169,7 +169,7 @@ class Ridge(Map):
         return Svd.of(frame.axes, self._outputs.mix(weights))
 
     def _apply(self, rows: Rows) -> Rows:
-        if parts := rows.without_shift():  # so that rows which differ by a mean share their products
+        if parts := rows.shift_parts:  # so that rows which differ by a mean share their products
             return parts[0] @ self + parts[1] @ self
         return self._outputs.mix(self.regressor.weights(rows))
 

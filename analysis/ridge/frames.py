@@ -64,7 +64,7 @@ class _TriangularFrame(Frame):
         return self.rows.mix(pad(weights, (0, 1))).with_squares(coordinates.square().sum(-1))
 
     def combine(self, weights: Tensor) -> Tensor:
-        if not lapack.serves(weights):
+        if weights.ndim != 2 or weights.dtype != torch.float64 or not lapack.serves(self._lower):
             return super().combine(weights)
         return lapack.times_lower((weights[:, :-1] - weights[:, -1:]).contiguous(), self._lower)
 

@@ -8,8 +8,8 @@ the whole sum is one thin matrix product.
 import math
 
 import numpy as np
-import scipy.linalg.lapack
 import torch
+from scipy.linalg.lapack import dpttrf  # pyright: ignore[reportAttributeAccessIssue]
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -47,7 +47,7 @@ def inverse_root(diagonal: Tensor, beside: Tensor) -> tuple[Tensor, float] | Non
 
 def _pivots(diagonals: np.ndarray, beside: np.ndarray) -> np.ndarray | None:
     """Of each shift's LDLᵀ. `beside` ends in a zero, so that all the shifts are one long matrix."""
-    pivots, _, failed = scipy.linalg.lapack.dpttrf(diagonals.ravel(), np.tile(beside, len(diagonals))[:-1])
+    pivots, _, failed = dpttrf(diagonals.ravel(), np.tile(beside, len(diagonals))[:-1])
     return None if failed else pivots.reshape(diagonals.shape)
 
 

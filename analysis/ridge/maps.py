@@ -20,10 +20,10 @@ class Map(ABC):
 
     def __rmatmul__(self, rows: Rows | Draws) -> Any:
         # Remembered, so that formulas can repeat `x @ W` and pay once.
-        if rows not in self._images:
+        if (image := self._images.get(rows)) is None:
             is_null = isinstance(rows, Draws)
-            self._images[rows] = rows.through(self.__rmatmul__) if is_null else self._apply(rows)
-        return self._images[rows]
+            image = self._images[rows] = rows.through(self.__rmatmul__) if is_null else self._apply(rows)
+        return image
 
     @abstractmethod
     def _apply(self, rows: Rows) -> Rows | Draws: ...

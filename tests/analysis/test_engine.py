@@ -163,3 +163,12 @@ def test_settings_load_without_torch_or_numpy():
     code = "from speaker_lattice.analysis import FitSettings\n"
     code += "import sys; print({'torch', 'numpy'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_changing_a_fitted_map_changes_no_later_one():
+    cell, workspace = related_pair(*WIDE)[0], Workspace()
+    first = fit_map(cell, workspace=workspace)
+    expected = first.predict(cell.x)
+    for values in (first.x_mean, first.y_mean, first.inputs, first.outputs):
+        values.zero_()
+    np.testing.assert_allclose(fit_map(cell, workspace=workspace).predict(cell.x), expected)

@@ -7,9 +7,9 @@ import torch
 from speaker_lattice.analysis import Cell, FitSettings, Workspace, fit_ladder, paired_cells
 from speaker_lattice.analysis.batteries import fold_maps, rung_effects
 from speaker_lattice.analysis.paired_cells import PairedCells
-from speaker_lattice.analysis.ridge import polar, selection, whole_cell
-from speaker_lattice.analysis.ridge.fit import Regressor
-from speaker_lattice.analysis.ridge.polar_iteration import iterated_polar
+from speaker_lattice.analysis.ridge import float32_search, selection, whole_cell
+from speaker_lattice.analysis.ridge.dual_form import Rows
+from speaker_lattice.analysis.ridge.fit import Regressor, Ridge
 from support.cells import QUICK, make_ids, numbers, pair_of, related_arrays, shifted_arrays
 
 DRAWN = FitSettings(null_draws=2, bootstrap_draws=20, test_folds=2)
@@ -94,42 +94,6 @@ def test_one_pairs_entries_do_not_push_out_what_many_pairs_use():
     assert workspace.computed["kept"] == 1 and workspace.held_bytes <= 100_000
 
 
-@pytest.mark.parametrize("scale", [1e-60, 1.0, 1e60])
-def test_the_iteration_gives_the_polar_factor(scale):
-    rng = np.random.default_rng(0)
-    left, right = (np.linalg.qr(rng.normal(size=(size, 41)))[0] for size in (41, 50))
-    values = np.r_[np.logspace(0, -6, 40), 0]
-    found = iterated_polar(torch.from_numpy(scale * left * values @ right.T)).numpy()
-    turned = left.T @ found @ right
-    np.testing.assert_allclose(turned.diagonal()[:40], 1, atol=1e-4)
-    assert abs(turned[40, 40]) < 0.05
-    assert iterated_polar(torch.zeros(4, 4, dtype=torch.float64)) is None
-
-
-@pytest.mark.parametrize(("rank", "decomposes"), [(96, False), (9, True)])
-def test_an_iterated_rotation_stands_only_if_it_keeps_the_rows_lengths(monkeypatch, rank, decomposes):
-    x_S, y_S, x_T, y_T = shifted_arrays()
-    y_T = y_T[:, :rank] @ np.eye(rank, 96) + 1e-9 * y_T[::-1]
-    pair, calls, decompose = pair_of(x_S, y_S, x_T, y_T), [], polar.left_singular
-    expected = fit_ladder(*pair, DRAWN)
-    monkeypatch.setitem(polar.SMALLEST_ITERATED, "cpu", 0)
-    monkeypatch.setattr(polar, "left_singular", lambda rows: calls.append(1) or decompose(rows))
-    found = fit_ladder(*pair, DRAWN)
-    assert bool(calls) == decomposes
-    for name in ("r2", "null_mean", "null_high"):
-        assert getattr(found, name) == pytest.approx(getattr(expected, name), abs=1e-4)
-
-
-@pytest.mark.parametrize("width", [96, 4])
-def test_rung_6_has_the_interval_of_turning_every_training_row(monkeypatch, width):
-    x_S, y_S, x_T, y_T = shifted_arrays()
-    pair = pair_of(x_S, y_S, x_T, y_T[:, :width])
-    found = fit_ladder(*pair, DRAWN).r2_draws[5]
-    monkeypatch.setattr(rung_effects, "_NEARLY_ALL", 2)
-    expected = fit_ladder(*pair, DRAWN).r2_draws[5]
-    assert np.abs(found - expected).max() <= 0.01 * np.ptp(expected)
-
-
 @pytest.mark.parametrize(
     ("scale", "is_rounded"), [(1, True), (np.r_[1e4, np.ones(95)], False), (1e20, False)]
 )
@@ -152,3 +116,49 @@ def test_a_neighbouring_lambda_moves_the_weights_as_a_refit_does(monkeypatch, fa
     for ours, strength in zip(found, (5 / factor, 5 * factor), strict=True):
         change = Regressor(a, strength).weights(a.test) - regressor.weights(a.test)
         assert (ours - change).norm() <= 0.015 * change.norm()
+
+
+def test_only_a_side_to_which_some_draw_steps_is_refitted(monkeypatch):
+    asked, change = [], Regressor.weight_changes
+    monkeypatch.setattr(
+        Regressor,
+        "weight_changes",
+        lambda self, rows, steps: asked.append(steps) or change(self, rows, steps),
+    )
+    pair = PairedCells(*pair_of(*shifted_arrays()), QUICK, None, None)
+    t = fold_maps.FoldMaps(pair, pair.folds[0])
+    residuals = {"rung_4": t.y_T.test - t.x_T.test @ t.W}
+    found = [
+        rung_effects.rung_effects(t, residuals, {"W": np.array(steps)}).lambdas["rung_4"]
+        for steps in ([0, 0], [0, 1], [-1, 1])
+    ]
+    assert [len(steps) for steps in asked] == [1, 2]
+    assert not found[0].any() and found[1][1] == pytest.approx(found[2][1]) != 0
+
+
+@pytest.mark.parametrize("strength", [1e-30, 1e-3, 5.0, 1e12])
+def test_a_combination_of_training_rows_is_predicted_as_any_other_row_is(strength):
+    x_S, y_S, x_T, y_T = shifted_arrays()
+    x_S[:30] = x_S[np.arange(30) // 3]
+    a, b = first_splits(*pair_of(x_S, y_S, x_T, y_T))
+    rows = a.train.mix(torch.from_numpy(np.random.default_rng(0).normal(size=(5, a.train.count))))
+    ridge = Ridge(Regressor(a, strength), b.train)
+    found, expected = ((each @ ridge).dense() for each in (rows, Rows.of(rows.dense())))
+    assert (found - expected).norm() <= 1e-6 * expected.norm()
+
+
+def test_float32_from_a_cells_decomposition_errs_within_its_margin(sharing, monkeypatch):
+    monkeypatch.setattr(float32_search, "FEWEST_FLOAT32_ROWS", 0)
+    rng, served = np.random.default_rng(0), 0
+    for seed in range(40):
+        x, y, _, _ = related_arrays(60, 90, seed, noise=10 ** rng.uniform(-2, 1))
+        x[:, 0] *= 10.0 ** rng.integers(3)
+        x, y = x * rng.choice([1e-30, 1, 1e30]), y[:: rng.choice([1, 1, -1])] * rng.choice([1, 1e30])
+        a, b = first_splits(lacking(x, y, seed), lacking(x, y, seed + 1))
+        lambdas = selection.lambda_grid(a, None)
+        expected = selection._inner_errors(a, b, torch.tensor(lambdas, dtype=torch.float64))
+        assert selection.choose_lambda(a, b, lambdas).strength == lambdas[expected.argmin()]
+        if found := float32_search.float32_errors(a, b, lambdas):
+            served += a.workspace.computed["float32 cell gram"]
+            assert ((found[0] - expected / b.train.energy()).abs() <= found[1]).all()
+    assert served > 20
