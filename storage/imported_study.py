@@ -68,6 +68,7 @@ def _study_for(folder: Path, files: list[ActivationFile], overrides: Sequence[Ov
         "judge",
     }:
         raise LatticeError(
-            f"--set {key}: the files decide that; set only reference, reference_model, fit.* or checks.*."
+            f"--set {key}: the files decide that; "
+            "set only reference, reference_model, fit.*, checks.* or cluster.*."
         )
     return study
