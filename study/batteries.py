@@ -32,6 +32,7 @@ BATTERIES = {
         "pair",
         "analysis:fit_ladder",
         "storage.fit_tables:LADDER_FITS",
+        version=2,
         view="pair_digest",
         uses_source_rows=True,
     ),

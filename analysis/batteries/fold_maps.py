@@ -17,6 +17,7 @@ from ..ridge.selection import Choice
 
 # The limits within which float32 products move an R² by under 1e-5, and are worth their conversions.
 FEWEST_FLOAT32_DRAW_ROWS, _MOST_FLOAT32_INFLATION, _FLOAT32_RANGE = 200, 100, 1e12
+_MOST_FLOAT32_LAMBDA = 1e4  # of the inputs' sum of squares; past it the predictions near underflow
 
 
 class FoldMaps:
@@ -75,6 +76,7 @@ class FoldMaps:
             and all(split.train.is_wide for ends in self._ends.values() for split in ends)
             and all(1 / _FLOAT32_RANGE < split.energy < _FLOAT32_RANGE for split in splits)
             and all(each.regressor.inflation <= _MOST_FLOAT32_INFLATION for each in maps)
+            and all(each.strength <= _MOST_FLOAT32_LAMBDA * each.regressor.split.energy for each in maps)
         )
 
     @lazy

@@ -1,20 +1,22 @@
 """How each training row, and each map's λ, moves the error of each rung of the ladder."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache, reduce
 from operator import matmul
 
 import numpy as np
-from torch import Tensor
 
 from ..inference.bootstrap import FoldEffects
 from ..inference.influence import Change, left_out_images, ridge_changes, training_effects
+from ..precision import float32_products
 from ..results import ratio
 from ..ridge.dual_form import Rows
 from ..ridge.fit import Ridge
 from ..ridge.selection import lambda_grid
 from .fold_maps import FoldMaps
+from .rungs import ROTATION
 
 _NEARLY_ALL = 0.9  # of the directions; to lose the rest moves an interval by under 1% of its width
 
@@ -65,21 +67,19 @@ def rung_effects(t: FoldMaps, residuals: Mapping[str, Rows], steps: Mapping[str,
         "rung_9": lambda: answer_side(x @ t.A, context_side()[0]),
     }
 
-    # This rotation keeps lengths, so the test rows' residuals, which are fewer, can be turned back.
-    keeps_lengths = "rung_6" in residuals and t.rotation.kept_share >= _NEARLY_ALL
-    turned_back = t.rotation.backwards(residuals["rung_6"]) if keeps_lengths else None
-
-    def effect(name: str, rows: Rows) -> Tensor:
-        if name == "rung_6" and turned_back:
-            return training_effects(turned_back, [Change.of_ridge(x, W)]) + training_effects(rows, [own_mean])
-        return training_effects(rows, changes[name]())
-
-    effects = {name: effect(name, rows) for name, rows in residuals.items()}
-    lambdas = {
-        name: _lambda_errors(t, name, rows, turned_back if name == "rung_6" else None, steps)
-        for name, rows in residuals.items()
-        if lambda_roles(name)
-    }
+    effects, lambdas = {}, {}
+    for name, rows in residuals.items():
+        # A rotation divides by singular values down to 1e-7 of the largest, which float32 cannot hold.
+        with float32_products(False) if name == ROTATION else nullcontext():
+            # If it keeps lengths, the test rows' residuals, which are fewer, can be turned back.
+            keeps_lengths = name == ROTATION and t.rotation.kept_share >= _NEARLY_ALL
+            if turned_back := t.rotation.backwards(rows) if keeps_lengths else None:
+                through_W = training_effects(turned_back, [Change.of_ridge(x, W)])
+                effects[name] = through_W + training_effects(rows, [own_mean])
+            else:
+                effects[name] = training_effects(rows, changes[name]())
+            if lambda_roles(name):
+                lambdas[name] = _lambda_errors(t, name, rows, turned_back, steps)
     return FoldEffects(t.fold.train, effects, lambdas)
 
 
@@ -95,7 +95,7 @@ def _lambda_errors(
     inputs = t.x_about_source if name in ("rung_1", "rung_3") else t.x_T.test
     roles, errors = lambda_roles(name), np.zeros(len(steps["W"]))
     maps = [getattr(t, role) for role in roles]
-    if name == "rung_6" and not turned_back:
+    if name == ROTATION and not turned_back:
         maps.append(t.rotation)
     for place, role in enumerate(roles):
         if sides := [side for side in (-1, 1) if (side * steps[role] > 0).any()]:

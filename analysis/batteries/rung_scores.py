@@ -36,7 +36,7 @@ def score_ladder(pair: PairedCells, rungs: Collection[str]) -> Scores:
         *(partial(getattr, fold, "scored") for fold in folds),
     ]
     with torch.inference_mode():  # a tenth of a small fit's time is autograd's bookkeeping
-        drawn = pair.each(lambda piece: piece(), steps + null.pieces)[len(steps) :]
+        drawn = pair.each(lambda piece: piece(), steps + null.pieces())[len(steps) :]
     errors, effects, _ = zip(*(fold.scored for fold in folds), strict=True)
     return Scores(pair, pair.y, errors, null.errors(drawn), [each for each in effects if each])
 
@@ -85,14 +85,17 @@ class _Null:
 
     def __init__(self, first: _FoldScores) -> None:
         self._first, pair = first, first.search.pair
-        self._groups, costly = [], []
+        self._groups, self._costly = [], []
         if pair.settings.null_draws:
             t = FoldMaps(pair, first.search.fold)
             self._groups = t.null_groups
-            costly = t.null_orders[: pair.settings.costly_null_draws * pair.x.is_shared]
-        self.pieces: list[Callable[[], Any]] = [
+            self._costly = t.null_orders[: pair.settings.costly_null_draws * pair.x.is_shared]
+
+    def pieces(self) -> list[Callable[[], Any]]:
+        """Not kept: that would be a cycle, which holds a fold's tensors until the collector runs."""
+        return [
             *(partial(self._unrotated, orders) for orders in self._groups),
-            *(partial(self._rotated, order) for order in costly),
+            *(partial(self._rotated, order) for order in self._costly),
         ]
 
     def errors(self, drawn: Sequence[Any]) -> list[dict[str, Tensor]]:

@@ -1,4 +1,4 @@
-"""Orthonormal axes on the span of an array's training rows, and coordinates on them."""
+"""Orthonormal axes on the span of an array's training rows, and coordinates on them. All are float64."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,6 @@ from torch.nn.functional import pad
 from .. import lapack
 from ..lazy import lazy
 from ..linalg import cholesky, eye
-from ..precision import product
 from .dual_form import Rows
 from .fold_split import FoldSplit
 from .spectra import BLURRED, left_singular
@@ -32,7 +31,7 @@ class Frame:
 
     def combine(self, weights: Tensor) -> Tensor:
         """`weights` (..., m, n) times F."""
-        return product(weights, self.coordinates)
+        return weights @ self.coordinates
 
 
 class _SingularFrame(Frame):
@@ -47,7 +46,7 @@ class _SingularFrame(Frame):
         return rows.inner(self.axes) if weights is None else self.combine(weights)
 
     def lift(self, coordinates: Tensor) -> Rows:
-        return self.rows.mix(product(coordinates, self._inverse))
+        return self.rows.mix(coordinates @ self._inverse)
 
 
 class _TriangularFrame(Frame):
@@ -56,15 +55,15 @@ class _TriangularFrame(Frame):
     def locate(self, rows: Rows) -> Tensor:
         if (weights := rows.weights_on(self.rows)) is not None:
             return self.combine(weights)
-        products = rows.inner(self.rows)[..., :-1].double()
+        products = rows.inner(self.rows)[..., :-1]
         return torch.linalg.solve_triangular(self._lower.T, products, upper=True, left=False)
 
     def lift(self, coordinates: Tensor) -> Rows:
-        weights = torch.linalg.solve_triangular(self._lower, coordinates.double(), upper=False, left=False)
+        weights = torch.linalg.solve_triangular(self._lower, coordinates, upper=False, left=False)
         return self.rows.mix(pad(weights, (0, 1))).with_squares(coordinates.square().sum(-1))
 
     def combine(self, weights: Tensor) -> Tensor:
-        if weights.ndim != 2 or weights.dtype != torch.float64 or not lapack.serves(self._lower):
+        if weights.ndim != 2 or not lapack.serves(self._lower):
             return super().combine(weights)
         return lapack.times_lower((weights[:, :-1] - weights[:, -1:]).contiguous(), self._lower)
 

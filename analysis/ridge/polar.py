@@ -8,7 +8,6 @@ from typing import Protocol
 from torch import Tensor
 
 from .. import lapack
-from ..precision import product
 from .dual_form import Rows
 from .inverse_root import inverse_root
 from .polar_iteration import iterated_polar
@@ -48,10 +47,10 @@ class _ThroughRoot:
     _matrix: Tensor
 
     def turn(self, rows: Tensor) -> Tensor:
-        return self._times_root(product(rows, self._matrix.T))
+        return self._times_root(rows @ self._matrix.T)
 
     def backwards(self, rows: Tensor) -> Tensor:
-        return product(self._times_root(rows), self._matrix)
+        return self._times_root(rows) @ self._matrix
 
     def _times_root(self, rows: Tensor) -> Tensor:
         raise NotImplementedError
@@ -63,7 +62,7 @@ class Decomposed(_ThroughRoot):
         self.rank, self.tolerance = float(len(self._values)), float("inf")
 
     def _times_root(self, rows: Tensor) -> Tensor:
-        return product(product(rows, self._left) / self._values, self._left.T)
+        return (rows @ self._left / self._values) @ self._left.T
 
 
 class _Tridiagonalised(_ThroughRoot):
@@ -71,7 +70,7 @@ class _Tridiagonalised(_ThroughRoot):
         self._matrix, self._form, self._root, self.rank, self.tolerance = matrix, form, root, rank, 2e-6
 
     def _times_root(self, rows: Tensor) -> Tensor:
-        return self._form.reflect(self._form.reflect(rows.double()) @ self._root, back=True)
+        return self._form.reflect(self._form.reflect(rows) @ self._root, back=True)
 
 
 class _Iterated:

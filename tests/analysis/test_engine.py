@@ -1,9 +1,11 @@
 """What the speed rests on: sharing, bounded memory, and small matrices."""
 
 import ast
+import gc
 import subprocess
 import sys
 import threading
+import weakref
 from dataclasses import replace
 from pathlib import Path
 
@@ -172,3 +174,16 @@ def test_changing_a_fitted_map_changes_no_later_one():
     for values in (first.x_mean, first.y_mean, first.inputs, first.outputs):
         values.zero_()
     np.testing.assert_allclose(fit_map(cell, workspace=workspace).predict(cell.x), expected)
+
+
+@pytest.mark.parametrize("fit", EVERY_FIT)
+def test_a_fit_frees_its_tensors_without_the_collector(fit):
+    pair, workspace = related_pair(*WIDE), Workspace()
+    held = weakref.ref(workspace)
+    gc.disable()
+    try:
+        fit(*pair, BRIEF, workspace=workspace)
+        del workspace
+        assert held() is None
+    finally:
+        gc.enable()

@@ -1,5 +1,7 @@
 """What large fits do in place of a decomposition, here at small sizes: each must give the plain result."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -162,3 +164,21 @@ def test_float32_from_a_cells_decomposition_errs_within_its_margin(sharing, monk
             served += a.workspace.computed["float32 cell gram"]
             assert ((found[0] - expected / b.train.energy()).abs() <= found[1]).all()
     assert served > 20
+
+
+@pytest.mark.parametrize("weakest", [1e-3, 1e-9])
+@pytest.mark.parametrize("array", range(4))
+def test_draws_in_float32_are_right_however_steeply_an_arrays_variances_fall(monkeypatch, array, weakest):
+    arrays = list(shifted_arrays())
+    arrays[array] = arrays[array] * np.geomspace(1, weakest, 96)
+    expected = numbers(fit_ladder(*pair_of(*arrays), DRAWN))
+    monkeypatch.setattr(fold_maps, "FEWEST_FLOAT32_DRAW_ROWS", 0)
+    assert numbers(fit_ladder(*pair_of(*arrays), DRAWN)) == pytest.approx(expected, rel=1e-5, abs=1e-5)
+
+
+@pytest.mark.parametrize(("d", "lambdas"), [(40, None), (96, (1e45,))])
+def test_draws_stay_in_float64_with_more_rows_than_dimensions_or_a_huge_lambda(monkeypatch, d, lambdas):
+    pair, settings = pair_of(*shifted_arrays(d=d)), replace(DRAWN, lambdas=lambdas)
+    expected = fit_ladder(*pair, settings).r2_draws
+    monkeypatch.setattr(fold_maps, "FEWEST_FLOAT32_DRAW_ROWS", 0)
+    np.testing.assert_array_equal(fit_ladder(*pair, settings).r2_draws, expected)
