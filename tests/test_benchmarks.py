@@ -143,7 +143,7 @@ def test_intervals_hold_the_mean_over_repeated_samples_and_test_rows_alone_would
     monkeypatch.setattr(
         "speaker_lattice.analysis.inference.scores.by_fold", lambda folds, _, n: np.zeros((5, n))
     )
-    monkeypatch.setattr("speaker_lattice.analysis.inference.scores.lambda_errors", lambda *_: 0)
+    monkeypatch.setattr("speaker_lattice.analysis.batteries.rung_effects._lambda_errors", lambda *_: 0)
     assert intervals.measure(population, 20)[1][[0, 9]].max() < 0.85
 
 

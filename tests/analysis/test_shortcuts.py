@@ -173,7 +173,7 @@ def test_draws_in_float32_are_right_however_steeply_an_arrays_variances_fall(mon
     arrays[array] = arrays[array] * np.geomspace(1, weakest, 96)
     expected = numbers(fit_ladder(*pair_of(*arrays), DRAWN))
     monkeypatch.setattr(fold_maps, "FEWEST_FLOAT32_DRAW_ROWS", 0)
-    assert numbers(fit_ladder(*pair_of(*arrays), DRAWN)) == pytest.approx(expected, rel=1e-5, abs=1e-5)
+    np.testing.assert_allclose(numbers(fit_ladder(*pair_of(*arrays), DRAWN)), expected, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize(("d", "lambdas"), [(40, None), (96, (1e45,))])
