@@ -13,7 +13,7 @@ from .data.groups import related_groups
 from .lazy import lazy
 from .linalg import centre
 from .resampling import shuffles
-from .ridge.fit import Regressor, Ridge
+from .ridge.fit import Ridge
 from .ridge.fold_split import FoldSplit
 from .ridge.gram import GramArray
 from .ridge.paired_arrays import PairedArrays
@@ -104,8 +104,8 @@ class PairedCells:
         return choose_lambda(a, b, lambda_grid(a, self.settings.lambdas))
 
     def ridge(self, a: FoldSplit, b: FoldSplit, choice: Choice | None = None) -> Ridge:
-        grid, choice = lambda_grid(a, self.settings.lambdas), choice or self.choose(a, b)
-        fitted = Ridge(Regressor(a, choice.strength), b.train, choice)
+        grid = lambda_grid(a, self.settings.lambdas)
+        fitted = Ridge.fit(a, b, choice or self.choose(a, b))
         self.lambda_edges.append((fitted.strength == grid[0], fitted.strength == grid[-1]))
         return fitted
 

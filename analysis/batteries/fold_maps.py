@@ -10,12 +10,12 @@ from ..paired_cells import PairedCells
 from ..ridge.dual_form import Rows
 from ..ridge.fit import Ridge, null_groups
 from ..ridge.frames import Frame, frame_of
-from ..ridge.maps import Scaled
+from ..ridge.maps import Map, Scaled
 from ..ridge.null_draws import quotient
 from ..ridge.rotation import Rotation
 from ..ridge.selection import Choice
 
-# The limits within which float32 products move an R² by under 1e-5, and are worth their conversions.
+# The limits within which float32 moves a draw by about 1e-4 of its interval at most, and saves time.
 FEWEST_FLOAT32_DRAW_ROWS, _MOST_FLOAT32_INFLATION, _FLOAT32_RANGE = 200, 100, 1e12
 _MOST_FLOAT32_LAMBDA = 1e4  # of the inputs' sum of squares; past it the predictions near underflow
 
@@ -60,12 +60,11 @@ class FoldMaps:
 
     @lazy
     def rotation(self) -> Rotation:
-        return Rotation.fit(self._located_P, *self._frames)
+        return Rotation.fit_located(self._located_P, *self._frames)
 
-    @lazy
-    def P(self) -> Rows:
-        """The target's training rows through W."""
-        return (self.x_T.train @ self.W).with_squares(self._located_P.square().sum(1))
+    def P(self, W: Map) -> Rows:
+        """The target's training rows through this fold's W, or a refit of it."""
+        return self._own_P if W is self.W else self.x_T.train @ W
 
     def allows_float32(self, *maps: Ridge) -> bool:
         """Whether draws that use these maps can take their products in float32."""
@@ -109,6 +108,10 @@ class FoldMaps:
         shuffled = self.W.shuffled(order)
         matrix = self._frames[0].locate(self._matched_inputs @ shuffled)
         return self.x_T.test @ shuffled @ Rotation(matrix, *self._frames, exact=self.rotation.is_exact)
+
+    @lazy
+    def _own_P(self) -> Rows:
+        return (self.x_T.train @ self.W).with_squares(self._located_P.square().sum(1))
 
     @lazy
     def _located_P(self) -> Tensor:

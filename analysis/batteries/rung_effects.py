@@ -14,7 +14,6 @@ from ..precision import float32_products
 from ..results import ratio
 from ..ridge.dual_form import Rows
 from ..ridge.fit import Ridge
-from ..ridge.selection import lambda_grid
 from .fold_maps import FoldMaps
 from .rungs import ROTATION
 
@@ -27,14 +26,11 @@ def rung_effects(t: FoldMaps, residuals: Mapping[str, Rows], steps: Mapping[str,
     W = t.W
     if t.pair.settings.source_rows == "all":
         # A test row's effect on its own prediction is in its error already.
-        W = Ridge.fit(t.x_S, t.y_S, lambda_grid(t.x_S, t.pair.settings.lambdas))
+        W = Ridge.fit(t.x_S, t.y_S, t.pair.choose(t.x_S, t.y_S))
     own, own_mean = ridge_changes(x, t.own)
 
-    def P() -> Rows:
-        return t.P if W is t.W else t.x_T.train @ W
-
     def refitted(answers: Rows, alpha: float = 1.0) -> list[Change]:
-        return [Change.of_ridge(x, W).scaled(alpha), own.of_mean(answers - alpha * P())]
+        return [Change.of_ridge(x, W).scaled(alpha), own.of_mean(answers - alpha * t.P(W))]
 
     @cache
     def context_side() -> list[Change]:
@@ -59,7 +55,7 @@ def rung_effects(t: FoldMaps, residuals: Mapping[str, Rows], steps: Mapping[str,
         "rung_2": lambda: refitted(y_S),
         "rung_3": lambda: [*ridge_changes(t.x_about_source, W), own.of_mean(y_T - y_S)],
         "rung_4": lambda: refitted(y_T),
-        "rung_5": lambda: refitted(y_T, ratio(P().dot(y_T), P().energy()) or 0.0),
+        "rung_5": lambda: refitted(y_T, ratio(t.P(W).dot(y_T), t.P(W).energy()) or 0.0),
         # The rotation's own change has no closed form.
         "rung_6": lambda: [replace(c := Change.of_ridge(x, W), rows=c.rows @ t.rotation), own_mean],
         "rung_7": lambda: [*context_side(), own_mean],

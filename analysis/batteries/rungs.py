@@ -6,7 +6,6 @@ from typing import Any
 from torch import Tensor
 
 from ..paired_cells import PairedCells
-from ..ridge.dual_form import Rows
 from ..ridge.maps import Map
 from ..ridge.null_draws import quotient
 from .fold_maps import FoldMaps
@@ -19,11 +18,8 @@ def rung_predictions(t: FoldMaps, W: Map, wanted: Collection[str]) -> dict[str, 
     """The target's test rows as predicted by each wanted rung that applies, or by its own map."""
     x, y_T, mean_T = t.x_T.test, t.y_T, t.y_T.mean  # x is centred on the target's mean
 
-    def P() -> Rows:
-        return t.P if W is t.W else t.x_T.train @ W
-
     def alpha() -> Tensor | float:
-        return quotient(P().dot(y_T.train), P().energy())
+        return quotient(t.P(W).dot(y_T.train), t.P(W).energy())
 
     # fmt: off
     formulas = (

@@ -17,7 +17,7 @@ from .frames import frame_of
 from .maps import Map, Svd
 from .neighbours import WIDEST_STEP, step_coefficients
 from .null_draws import Draws, Mixes, Shuffled
-from .selection import Choice, choose_lambda
+from .selection import Choice
 
 # Up to this many training rows per dimension, a null's n x n matrices cost less than a refit per draw.
 NULL_ROWS_PER_DIMENSION = 3
@@ -137,8 +137,7 @@ class Ridge(Map):
         self._changes: dict[tuple[Rows, tuple[float, ...]], Rows] = {}
 
     @staticmethod
-    def fit(a: FoldSplit, b: FoldSplit, lambdas: tuple[float, ...]) -> "Ridge":
-        choice = choose_lambda(a, b, lambdas)
+    def fit(a: FoldSplit, b: FoldSplit, choice: Choice) -> "Ridge":
         return Ridge(Regressor(a, choice.strength), b.train, choice)
 
     @property

@@ -39,14 +39,14 @@ class _SingularFrame(Frame):
 
     def __init__(self, rows: Rows, coordinates: Tensor, inverse: Tensor) -> None:
         super().__init__(rows, coordinates)
-        self._inverse = inverse
+        self.axes = rows.mix(inverse)
 
     def locate(self, rows: Rows) -> Tensor:
         weights = rows.weights_on(self.rows)
         return rows.inner(self.axes) if weights is None else self.combine(weights)
 
     def lift(self, coordinates: Tensor) -> Rows:
-        return self.rows.mix(coordinates @ self._inverse)
+        return self.axes.mix(coordinates)
 
 
 class _TriangularFrame(Frame):

@@ -18,9 +18,12 @@ class Rotation(Map):
         self._quick = None if exact else quick_polar(matrix)
 
     @staticmethod
-    def fit(a: Rows | Tensor, source: Frame, target: Frame) -> "Rotation":
-        """From centred training rows in the frame `source`, or their coordinates, to those of `target`."""
-        located = a if isinstance(a, Tensor) else source.locate(a)
+    def fit(a: Rows, source: Frame, target: Frame) -> "Rotation":
+        """From centred training rows `a`, which lie in the frame `source`, to those of `target`."""
+        return Rotation.fit_located(source.locate(a), source, target)
+
+    @staticmethod
+    def fit_located(located: Tensor, source: Frame, target: Frame) -> "Rotation":
         return Rotation(target.combine(located.T).T, source, target)
 
     @property

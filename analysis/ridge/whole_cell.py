@@ -58,9 +58,8 @@ class WholeCell:
             is_own = (self._labels[0] != outer) & (self._labels[1] != inner)
             train, held_out = (rows[at.cpu().numpy()] for at in positions)
             common = int(is_own[train].sum())
-            if is_own.sum() + len(train) - 2 * common > WIDEST_BORDER[self.workspace.device.type] * len(
-                train
-            ):
+            differing = is_own.sum() + len(train) - 2 * common
+            if differing > WIDEST_BORDER[self.workspace.device.type] * len(train):
                 return []
             parts.append(InnerRows(np.flatnonzero(is_own), train, held_out, common < len(train)))
         return parts
